@@ -1,0 +1,19 @@
+"""Random names, and digests that stand in for values we would rather not store."""
+
+import hashlib
+import json
+import secrets
+
+
+def new_id(kind: str) -> str:
+    """A name that cannot be guessed. It is still only a name, never a permission."""
+    return f"{kind}-{secrets.token_hex(12)}"
+
+
+def new_secret() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def digest(*parts: object) -> str:
+    """A fixed-length name for a tuple of JSON values. No two tuples share an encoding."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,58 @@
+"""What agents and guards both need in order to call the authorization server."""
+
+import ssl
+from dataclasses import dataclass
+from functools import cache
+
+import httpx
+
+from sayso import jose, urls
+from sayso.errors import ConfigError, Invalid
+from sayso.ids import new_secret
+from sayso.keys import SigningKey
+from sayso.strict_json import Object
+
+ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+CIBA_GRANT = "urn:openid:params:grant-type:ciba"
+
+
+@dataclass(frozen=True)
+class Credentials:
+    issuer: str
+    client_id: str
+    key: SigningKey
+
+    def form(self, now: float) -> dict[str, str]:
+        """`private_key_jwt` fields (OpenID Connect Core §9), good for one request."""
+        claims = {
+            "iss": self.client_id,
+            "sub": self.client_id,
+            "aud": self.issuer,
+            "jti": new_secret(),
+            "iat": int(now),
+            "exp": int(now) + 60,
+        }
+        assertion = jose.sign(self.key, "client-authentication+jwt", claims)
+        return {"client_assertion_type": ASSERTION_TYPE, "client_assertion": assertion}
+
+
+def configured_url(name: str, value: str) -> str:
+    try:
+        return urls.public_url(value)
+    except Invalid as fault:
+        raise ConfigError(f"{name}: {fault}") from None
+
+
+def json_of(response: httpx.Response) -> Object:
+    """The body, or nothing when something in between answered with a page of its own."""
+    try:
+        body = response.json()
+    except ValueError:
+        return {}
+    return body if isinstance(body, dict) else {}
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """Shared, because loading the trust store takes tens of milliseconds."""
+    return httpx.create_ssl_context()

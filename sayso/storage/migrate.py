@@ -1,0 +1,55 @@
+"""Bring one owner's tables to the newest format, with an Alembic history of its own."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Engine
+
+from sayso.errors import ConfigError
+from sayso.storage.locks import lock
+
+# Alembic keeps the running migration in module globals.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+def migrate(engine: Engine, versions: Path, version_table: str) -> None:
+    """Safe to call from several processes at once: one migrates, and the rest find it done."""
+    # Imported late, because it is large and an agent never needs it.
+    from alembic import command, config, util
+
+    settings = config.Config()
+    environment = Path(__file__).with_name("alembic_env")
+    settings.set_main_option("path_separator", "newline")
+    for option, path in (("script_location", environment), ("version_locations", versions)):
+        settings.set_main_option(option, str(path).replace("%", "%%"))
+    with _ONE_AT_A_TIME, engine.connect() as db, _exclusively(db, version_table):
+        settings.attributes.update(connection=db, version_table=version_table)
+        try:
+            command.upgrade(settings, "head")
+        except util.CommandError as fault:
+            raise ConfigError(
+                f"The database was written by a newer Sayso ({fault}). Upgrade this one."
+            ) from None
+
+
+@contextmanager
+def _exclusively(db: Connection, name: str) -> Iterator[None]:
+    if db.dialect.name != "sqlite":
+        with db.begin():
+            lock(db, "migrate", name)
+            yield
+        return
+    # Alembic alters a SQLite table by copying it, which deletes child rows if keys are enforced.
+    driver: Any = db.connection.driver_connection
+    (enforced,) = driver.execute("PRAGMA foreign_keys").fetchone()
+    driver.execute("PRAGMA foreign_keys=OFF")
+    try:
+        with db.begin():
+            if not driver.in_transaction:  # by default the driver would commit each statement
+                driver.execute("BEGIN IMMEDIATE")
+            yield
+    finally:
+        driver.execute(f"PRAGMA foreign_keys={enforced}")

@@ -1,0 +1,152 @@
+"""The outbox: a message is stored with the change that causes it, and sent after the commit.
+
+Delivery is at least once. Taking a message counts the attempt and leases it, so any number of
+workers may run, and a handler can tell a first attempt from one that may have had an effect.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from sqlalchemy import (
+    JSON,
+    Column,
+    ColumnElement,
+    Connection,
+    Double,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    delete,
+    insert,
+    select,
+    update,
+)
+
+from sayso.clock import Clock
+from sayso.ids import new_id
+from sayso.strict_json import Object
+
+log = logging.getLogger("sayso")
+T = TypeVar("T")
+
+LEASE = 120
+BATCH = 32
+MAX_BACKOFF = 900
+
+
+class Retry(Exception):
+    """This attempt failed for a known reason, and a later one may not."""
+
+
+class GiveUp(Exception):
+    """No later attempt should be made. The message stays in the table for a person to see."""
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    kind: str
+    payload: Object
+    attempts: int  # this one included
+
+
+@dataclass(frozen=True)
+class Handler:
+    deliver: Callable[[Message], Awaitable[None]]
+    max_attempts: int
+
+
+class Transact(Protocol):
+    def __call__(self, work: Callable[[Connection], T], /) -> Awaitable[T]: ...
+
+
+class Outbox:
+    def __init__(self, metadata: MetaData, name: str) -> None:
+        self.table = Table(
+            name,
+            metadata,
+            Column("id", String, primary_key=True),
+            Column("kind", String, nullable=False),
+            Column("payload", JSON, nullable=False),
+            Column("attempts", Integer, nullable=False),
+            Column("due_at", Double, index=True),  # null once given up
+            Column("last_error", String),
+        )
+
+    def add(self, db: Connection, kind: str, payload: Object, due_at: float) -> str:
+        row = {"id": new_id("msg"), "kind": kind, "payload": payload, "due_at": due_at}
+        db.execute(insert(self.table), {**row, "attempts": 0})
+        return str(row["id"])
+
+    def take_new(self, db: Connection, message_id: str, now: float) -> list[Message]:
+        columns = self.table.c
+        return self._take(db, (columns.id == message_id) & (columns.attempts == 0), now)
+
+    def take_due(self, db: Connection, now: float) -> list[Message]:
+        columns = self.table.c
+        due = select(columns.id).where(columns.due_at <= now).order_by(columns.due_at).limit(BATCH)
+        ids = db.scalars(due.with_for_update(skip_locked=True)).all()
+        return self._take(db, columns.id.in_(ids), now) if ids else []
+
+    def _take(self, db: Connection, which: ColumnElement[bool], now: float) -> list[Message]:
+        columns = self.table.c
+        rows = db.execute(
+            update(self.table)
+            .where(which)
+            .values(attempts=columns.attempts + 1, due_at=now + LEASE)
+            .returning(columns.id, columns.kind, columns.payload, columns.attempts)
+        )
+        return [Message(*row) for row in rows]
+
+    def remove(self, db: Connection, message: Message) -> None:
+        db.execute(delete(self.table).where(self.table.c.id == message.id))
+
+    def postpone(self, db: Connection, message: Message, **changes: Any) -> None:
+        columns = self.table.c
+        still_ours = (columns.id == message.id) & (columns.attempts == message.attempts)
+        db.execute(update(self.table).where(still_ours).values(**changes))
+
+
+@dataclass(frozen=True)
+class Worker:
+    outbox: Outbox
+    transact: Transact
+    handlers: Mapping[str, Handler]
+    clock: Clock
+
+    async def deliver_new(self, message_id: str) -> None:
+        """Make the first attempt now, on behalf of the request that stored the message."""
+        await self._deliver(lambda db: self.outbox.take_new(db, message_id, self.clock()))
+
+    async def deliver_due(self) -> None:
+        while await self._deliver(lambda db: self.outbox.take_due(db, self.clock())) == BATCH:
+            pass
+
+    async def _deliver(self, take: Callable[[Connection], list[Message]]) -> int:
+        messages = await self.transact(take)
+        await asyncio.gather(*map(self._attempt, messages))
+        return len(messages)
+
+    async def _attempt(self, message: Message) -> None:
+        try:
+            await self.handlers[message.kind].deliver(message)
+        except (Retry, GiveUp) as failure:
+            await self._note_failure(message, str(failure), final=isinstance(failure, GiveUp))
+        except Exception as failure:
+            log.exception("Delivering %s %s failed.", message.kind, message.id)
+            await self._note_failure(message, type(failure).__name__, final=False)
+        else:
+            await self.transact(lambda db: self.outbox.remove(db, message))
+
+    async def _note_failure(self, message: Message, error: str, *, final: bool) -> None:
+        due_at: float | None = self.clock() + min(2**message.attempts, MAX_BACKOFF)
+        if final or message.attempts >= self.handlers[message.kind].max_attempts:
+            log.error("Gave up on %s %s: %s", message.kind, message.id, error)
+            due_at = None
+        await self.transact(
+            lambda db: self.outbox.postpone(db, message, due_at=due_at, last_error=error)
+        )

@@ -1,0 +1,71 @@
+"""JSON that every reader understands alike (RFC 7493), at a bounded depth.
+
+`json.loads` alone takes repeated keys, NaN and lone surrogates, any of which lets two parties
+read different things from the same bytes.
+"""
+
+import json
+import math
+import re
+from typing import Any
+
+from sayso.errors import Invalid
+
+Object = dict[str, Any]
+
+MAX_DEPTH = 20
+
+# PostgreSQL cannot store NUL, and UTF-8 cannot carry a lone surrogate.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def loads(raw: bytes | str, what: str) -> Any:
+    try:
+        text = raw.decode("utf-8-sig") if isinstance(raw, bytes) else raw
+        value = _DECODER.decode(text)
+        check(value)
+    except Invalid as fault:
+        raise Invalid(f"{what} {fault}") from None
+    except RecursionError:
+        raise Invalid(f"{what} is nested more than {MAX_DEPTH} levels deep.") from None
+    except UnicodeDecodeError:
+        raise Invalid(f"{what} is not UTF-8.") from None
+    except json.JSONDecodeError as fault:
+        raise Invalid(
+            f"{what} is not valid JSON (line {fault.lineno}, column {fault.colno})."
+        ) from None
+    except ValueError:
+        raise Invalid(f"{what} holds a number that is too long.") from None
+    return value
+
+
+def load_object(raw: bytes | str, what: str) -> Object:
+    value = loads(raw, what)
+    if not isinstance(value, dict):
+        raise Invalid(f"{what} must be a JSON object.")
+    return value
+
+
+def check(value: Any, max_depth: int = MAX_DEPTH, _depth: int = 1) -> None:
+    """Raise `Invalid` with the rest of a sentence whose subject the caller supplies."""
+    if isinstance(value, str):
+        if _UNSTORABLE.search(value):
+            raise Invalid("holds a NUL character or a lone surrogate.")
+    elif isinstance(value, float):
+        if not math.isfinite(value):
+            raise Invalid("holds a number that is not finite.")
+    elif isinstance(value, dict | list):
+        if _depth > max_depth:
+            raise Invalid(f"is nested more than {max_depth} levels deep.")
+        for child in (*value, *value.values()) if isinstance(value, dict) else value:
+            check(child, max_depth, _depth + 1)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Object:
+    members = dict(pairs)
+    if len(members) != len(pairs):
+        raise Invalid("repeats a member name.")
+    return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)

@@ -1,0 +1,118 @@
+"""HTTP plumbing that the server and the guard share: bounded input, request ids, prefixes."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from urllib.parse import parse_qsl
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route, request_response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sayso import urls
+from sayso.errors import Invalid
+from sayso.ids import new_id
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+MAX_BODY_BYTES = 256 * 1024
+MAX_HEAD_BYTES = 48 * 1024
+MAX_FIELDS = 64
+BODY_TIMEOUT = 15
+FORM = "application/x-www-form-urlencoded"
+
+
+class TooLarge(Invalid):
+    """Answered with 413 where `Invalid` alone gets 400 or 422."""
+
+
+class CommonHeaders:
+    """Gives each request its correlation id, and keeps every answer out of caches."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Never taken from the request: a caller must not choose what the audit log files it under.
+        scope["sayso.request_id"] = correlation_id = new_id("req")
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers["X-Request-Id"] = correlation_id
+                headers["X-Content-Type-Options"] = "nosniff"
+                if "Cache-Control" not in headers:
+                    headers["Cache-Control"] = "no-store"
+                    headers["Pragma"] = "no-cache"  # RFC 6749 §5.1
+            await send(message)
+
+        await self.app(scope, receive, send_with_headers)
+
+
+def request_id(request: Request) -> str:
+    return str(request.scope["sayso.request_id"])
+
+
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+def routes_under(public_url: str, endpoints: Mapping[str, Endpoint]) -> list[Route]:
+    """Each path with and without the public prefix, since a proxy may or may not strip it.
+
+    Every method reaches the endpoint, which refuses the wrong ones in its own error format.
+    """
+    prefixes = dict.fromkeys([urls.path_of(public_url), ""])
+    return [
+        Route(prefix + path, _AnyMethod(endpoint))
+        for prefix in prefixes
+        for path, endpoint in endpoints.items()
+    ]
+
+
+class _AnyMethod:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.app = request_response(endpoint)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self.app(scope, receive, send)
+
+
+def media_type(request: Request) -> str:
+    return request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+
+
+async def read_body(request: Request) -> bytes:
+    head = [request.scope["path"], request.scope["query_string"]]
+    head += [part for header in request.scope["headers"] for part in header]
+    if sum(map(len, head)) > MAX_HEAD_BYTES:
+        raise TooLarge(f"The URL and headers are larger than {MAX_HEAD_BYTES} bytes.")
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_TIMEOUT):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY_BYTES:
+                    raise TooLarge(f"The body is larger than {MAX_BODY_BYTES} bytes.")
+    except (ClientDisconnect, TimeoutError):
+        raise Invalid(f"The body did not arrive within {BODY_TIMEOUT} seconds.") from None
+    return bytes(body)
+
+
+def parse_form(raw: bytes, repeatable: Collection[str] = ()) -> dict[str, str]:
+    """Fields that have a value (RFC 6749 §3.2). Repeats of a `repeatable` one join with spaces."""
+    try:
+        pairs = parse_qsl(raw.decode(), errors="strict", max_num_fields=MAX_FIELDS)
+    except UnicodeError:
+        raise Invalid("The parameters are not UTF-8.") from None
+    except ValueError:
+        raise Invalid(f"There are more than {MAX_FIELDS} parameters.") from None
+    fields: dict[str, str] = {}
+    for name, value in pairs:
+        if "\x00" in name + value:
+            raise Invalid("A parameter holds a NUL character.")
+        if name in fields and name not in repeatable:
+            raise Invalid("A parameter is given more than once.")
+        fields[name] = f"{fields[name]} {value}" if name in fields else value
+    return fields
