@@ -1,0 +1,1 @@
+"""The authorization server: approvals, the OAuth endpoints, the directory and delivery."""

@@ -1,0 +1,119 @@
+"""A type of action. With a schema it is declared by the client; without, attested by a resource."""
+
+import json
+import re
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+import jsonschema_rs
+from pydantic import Field, PlainValidator, ValidationInfo, model_validator
+
+from authz_server.approvals.policy import Rule, field_of
+from authz_server.settings import Section, resolve_path
+from sayso import strict_json
+from sayso.errors import Invalid
+from sayso.money import Money
+from sayso.strict_json import Object
+
+SIGN_IN = "sign_in"
+
+_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+_SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions")
+_SCHEMA_CHILDREN = ("items", "prefixItems", "additionalProperties", "oneOf", "anyOf", "allOf")
+
+
+def _schema(value: Any, info: ValidationInfo) -> Object:
+    """From a table, or the path of a JSON file."""
+    if isinstance(value, dict):
+        text: bytes | str = json.dumps(value, default=float)
+    else:
+        path = resolve_path(value, info)
+        try:
+            text = path.read_bytes()
+        except OSError as fault:
+            raise ValueError(f"cannot read {path}: {fault.strerror}") from None
+    schema = strict_json.load_object(text, "the schema")
+    if not isinstance(schema.get("properties"), dict):
+        raise ValueError("the schema must list its fields in 'properties'")
+    _close_objects(schema)
+    return schema
+
+
+def _close_objects(schema: Any) -> None:
+    """RFC 9396 §5 refuses unknown fields, where JSON Schema's default is to let them through."""
+    if isinstance(schema, list):
+        for each in schema:
+            _close_objects(each)
+    elif isinstance(schema, dict):
+        is_object = schema.get("type") == "object" or "properties" in schema
+        if is_object and "unevaluatedProperties" not in schema:
+            schema.setdefault("additionalProperties", False)
+        maps = [schema[name] for name in _SCHEMA_MAPS if isinstance(schema.get(name), dict)]
+        _close_objects([list(each.values()) for each in maps])
+        _close_objects([schema.get(name) for name in _SCHEMA_CHILDREN])
+
+
+class ActionType(Section):
+    rules: Annotated[list[Rule], Field(min_length=1)]
+    json_schema: Annotated[Object, PlainValidator(_schema)] | None = Field(None, alias="schema")
+    title: str | None = None
+    summary: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _check_declaration(self) -> Self:
+        if self.json_schema is None:
+            if self.title or self.summary:
+                raise ValueError("title and summary go with a schema")
+            return self
+        if not self.title:
+            raise ValueError('a type with a schema needs a title, such as "Pay {amount}"')
+        for field in [*_PLACEHOLDER.findall(self.title), *(self.summary or [])]:
+            if field.partition(".")[0] not in self.json_schema["properties"]:
+                raise ValueError(f"'{field}' is not a property of the schema")
+        try:
+            _ = self._validator
+        except (ValueError, jsonschema_rs.ReferencingError) as fault:
+            raise ValueError(f"the schema is invalid: {str(fault).splitlines()[0]}") from None
+        return self
+
+    @property
+    def declared(self) -> bool:
+        return self.json_schema is not None
+
+    @property
+    def longest_life(self) -> int:
+        return max(rule.decide_within + rule.valid_for for rule in self.rules)
+
+    @cached_property
+    def _validator(self) -> jsonschema_rs.Validator:
+        # `mask` keeps the client's values out of error messages.
+        return jsonschema_rs.validator_for(
+            self.json_schema or {}, validate_formats=True, offline=True, mask="The value"
+        )
+
+    def describe(self, details: Object) -> Object:
+        """The title, summary and terms of details that a client stated. Nothing is dropped."""
+        stated = {name: value for name, value in details.items() if name != "type"}
+        lists_type = "type" in (self.json_schema or {})["properties"]
+        if fault := next(self._validator.iter_errors(details if lists_type else stated), None):
+            pointer = "/" + "/".join(map(str, fault.instance_path))
+            raise Invalid(f"The details do not fit their schema at {pointer}: {fault.message}.")
+        summary = {
+            name: value
+            for name, value in stated.items()
+            if (name in self.summary if self.summary is not None else name != "locations")
+        }
+        return {
+            "title": _PLACEHOLDER.sub(lambda field: _shown(stated, field[1]), self.title or ""),
+            "summary": summary,
+            "terms": {name: value for name, value in stated.items() if name not in summary},
+        }
+
+
+def _shown(stated: Object, field: str) -> str:
+    value = field_of(stated, field)
+    if money := Money.from_json(value):
+        return str(money)
+    if value is None or isinstance(value, dict | list):
+        raise Invalid(f"The details need '{field}' as text, a number or money.")
+    return str(value)

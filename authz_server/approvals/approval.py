@@ -1,0 +1,147 @@
+"""The approval and its votes, as they are stored."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import bindparam, select, update
+
+from authz_server.approvals.policy import strength
+from authz_server.directory import people
+from authz_server.directory.people import Person
+from authz_server.refusal import Refusal
+from authz_server.store.tables import approvals, revisions, votes
+from authz_server.store.transaction import Tx
+from sayso.revision import Revision
+from sayso.strict_json import Object
+
+_LOCK = select(approvals).where(approvals.c.id == bindparam("id")).with_for_update()
+_DOCUMENT = select(revisions.c.document).where(revisions.c.fingerprint == bindparam("fingerprint"))
+_VOTES = select(votes).where(votes.c.approval_id == bindparam("id")).order_by(votes.c.cast_at)
+
+
+@dataclass(frozen=True)
+class Approval:
+    id: str
+    tenant: str
+    client_id: str
+
+    fingerprint: str
+    resource: str
+    type: str
+    identifier: str
+    revision: int
+    stated_by: str
+    on_behalf_of: str | None  # an `identity_key`
+    not_after: int  # the revision's own expiry
+
+    policy_version: str
+    role: str | None  # None: the `on_behalf_of` person approves
+    votes_needed: int
+    method: str
+    valid_for: int
+
+    named_person_id: str | None
+    named_role: str | None
+    asked_method: str
+    scope: str
+    binding_code: str
+    binding_message: str | None
+
+    state: str
+    deadline: int  # to decide while pending, to use once approved
+    created_at: float
+    changed_at: float
+    approved_at: int | None = None
+    stopped: bool = False
+    reason: str | None = None  # who revoked or stopped it: "approver", "client" or "policy"
+    comment: str | None = None
+    execution_id: str | None = None
+
+    @property
+    def needed_method(self) -> str:
+        return max(self.method, self.asked_method, key=strength)
+
+    def admits(self, person: Person) -> bool:
+        """Whether the rule makes this person an approver."""
+        if person.disabled or person.tenant != self.tenant:
+            return False
+        is_requester = self.on_behalf_of in person.identities
+        if self.role is None:
+            return is_requester
+        return self.role in person.roles and not is_requester
+
+    def is_usable(self, now: float) -> bool:
+        """Whether a token may be issued or claimed. The voters are checked separately."""
+        return self.state in ("approved", "claimed") and not self.stopped and now < self.deadline
+
+    def why_unusable(self) -> Object:
+        """What a client or a resource is told."""
+        members: Object = {"reason": "policy" if self.reason == "policy" else self.state}
+        if self.state == "claimed":
+            members |= {"stopped": True} if self.stopped else {"reason": "expired"}
+        return members | ({"comment": self.comment} if self.comment else {})
+
+    def denial(self, status: int) -> Refusal:
+        description = f"The approval is {self.state}."
+        if self.state == "claimed":
+            description = "The approval was claimed, and can no longer be used."
+        return Refusal("access_denied", description, status=status, members=self.why_unusable())
+
+    def facts(self) -> Object:
+        """What the audit log records of it."""
+        return {
+            "tenant": self.tenant,
+            "approval_id": self.id,
+            "object_id": self.identifier,
+            "fingerprint": self.fingerprint,
+            "policy_version": self.policy_version,
+        }
+
+
+@dataclass(frozen=True)
+class Vote:
+    person: Person  # as they are today
+    decision: str
+    role: str | None
+    method: str
+    authenticated_at: int
+    cast_at: float
+
+
+def locked(tx: Tx, approval_id: str) -> Approval | None:
+    """The row as it stands, held until the transaction ends. Prefer `lifecycle.current`."""
+    row = tx.db.execute(_LOCK, {"id": approval_id}).first()
+    return Approval(**row._asdict()) if row else None
+
+
+def save(tx: Tx, approval: Approval, **changes: Any) -> Approval:
+    """One write, on the condition that the state is still the one that was read."""
+    unchanged = (approvals.c.id == approval.id) & (approvals.c.state == approval.state)
+    if tx.db.execute(update(approvals).where(unchanged).values(**changes)).rowcount != 1:
+        raise RuntimeError(f"Approval {approval.id} changed while it was locked.")
+    return replace(approval, **changes)
+
+
+def note_in_trail(tx: Tx, approval: Approval) -> None:
+    vars(tx.trail).update(approval.facts())
+
+
+def newest_id(tx: Tx, fingerprint: str) -> str | None:
+    """A revision has at most one approval that has not expired, and that one comes first."""
+    order = (approvals.c.state == "expired", approvals.c.created_at.desc())
+    query = select(approvals.c.id).filter_by(fingerprint=fingerprint).order_by(*order).limit(1)
+    approval_id: str | None = tx.db.scalar(query)
+    return approval_id
+
+
+def revision_of(tx: Tx, approval: Approval) -> Revision:
+    document = tx.db.execute(_DOCUMENT, {"fingerprint": approval.fingerprint}).scalar_one()
+    return Revision.restore(document)
+
+
+def votes_on(tx: Tx, approval: Approval) -> list[Vote]:
+    return [
+        Vote(person, row.decision, row.role, row.method, row.authenticated_at, row.cast_at)
+        for row in tx.db.execute(_VOTES, {"id": approval.id}).all()
+        if (person := people.by_id(tx, row.person_id))
+    ]

@@ -1,0 +1,161 @@
+"""Asking for an approval: opening a new one, or joining the one that the revision has."""
+
+import secrets
+from dataclasses import dataclass
+
+from sqlalchemy import insert, select
+
+from authz_server.approvals import entitlement, lifecycle, reports, states
+from authz_server.approvals.approval import Approval, newest_id, note_in_trail
+from authz_server.approvals.policy import NoRule, Rule
+from authz_server.directory import people
+from authz_server.directory.people import Person
+from authz_server.refusal import Refusal, by_policy
+from authz_server.store.tables import approvals, revisions
+from authz_server.store.throttle import Throttle
+from authz_server.store.transaction import Tx
+from sayso.ids import new_id
+from sayso.revision import Revision
+from sayso.storage.locks import lock
+
+# No vowels, so no words; no 0, 1 or L, so no lookalikes.
+_CODE_ALPHABET = "23456789BCDFGHJKMNPQRSTVWXZ"
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A revision that has been verified as the calling client's to execute, and its request."""
+
+    revision: Revision
+    signed_revision: str | None
+    named_person: Person | None
+    named_role: str | None
+    method: str
+    scope: str
+    binding_message: str | None
+    requested_expiry: int | None
+
+
+def ask(tx: Tx, asked: Ask) -> Approval:
+    revision = asked.revision
+    lock(tx.db, "proposal", revision.resource, revision.type, revision.identifier)
+    reports.lock_revision(tx, revision.fingerprint)
+    if approval := _approval_to_join(tx, revision):
+        tx.audit("ask", "joined")
+        return approval
+    _refuse_if_reported(tx, revision)
+    _supersede_other_revisions(tx, revision)
+    approval = _draft(tx, asked)
+    _check_someone_can_approve(tx, approval, asked)
+    client = tx.config.clients[approval.client_id]
+    Throttle("prompts", (approval.client_id,), client.prompts_per_minute, 60).count(tx)
+    _store(tx, approval, asked)
+    return approval
+
+
+def _approval_to_join(tx: Tx, revision: Revision) -> Approval | None:
+    if not (approval_id := newest_id(tx, revision.fingerprint)):
+        return None
+    approval, _ = entitlement.recheck(tx, lifecycle.current(tx, approval_id))
+    note_in_trail(tx, approval)
+    if approval.state == "pending" or approval.is_usable(tx.now):
+        return approval
+    if approval.state == "expired":  # if it was claimed first, a report says so and refuses next
+        return None
+    raise approval.denial(status=403)
+
+
+def _refuse_if_reported(tx: Tx, revision: Revision) -> None:
+    if state := reports.last_reported(tx, revision):
+        description = f"The resource has reported this revision as {state}."
+        raise Refusal("access_denied", description, members={"reason": state})
+
+
+def _supersede_other_revisions(tx: Tx, revision: Revision) -> None:
+    """Seeing a later revision voids the earlier ones, even if their reports are still to come."""
+    others = tx.db.execute(
+        select(approvals.c.id, approvals.c.revision).filter_by(
+            resource=revision.resource,
+            identifier=revision.identifier,
+            type=revision.type,
+            tenant=revision.tenant,
+        )
+    ).all()
+    if any(other.revision > revision.revision for other in others):
+        description = "The proposal has a later revision."
+        raise Refusal("access_denied", description, members={"reason": "superseded"})
+    for other in others:
+        if other.revision < revision.revision:
+            earlier = lifecycle.current(tx, other.id)
+            if earlier.state in states.UNCLAIMED:
+                states.move(tx, earlier, "superseded")
+
+
+def _draft(tx: Tx, asked: Ask) -> Approval:
+    revision, requester = asked.revision, asked.revision.on_behalf_of
+    policy = tx.config.policies[revision.type]
+    tx.trail.policy_version = policy.version
+    try:
+        rule = policy.rule_for(revision.summary)
+    except NoRule as fault:
+        raise by_policy(str(fault)) from None
+    return Approval(
+        id=new_id("ap"),
+        tenant=revision.tenant,
+        client_id=revision.executor,
+        fingerprint=revision.fingerprint,
+        resource=revision.resource,
+        type=revision.type,
+        identifier=revision.identifier,
+        revision=revision.revision,
+        stated_by=revision.stated_by,
+        on_behalf_of=people.identity_key(requester.iss, requester.sub) if requester else None,
+        not_after=revision.expiry,
+        **lifecycle.rule_columns(policy, rule),
+        named_person_id=asked.named_person.id if asked.named_person else None,
+        named_role=asked.named_role if asked.named_role != rule.role else None,
+        asked_method=asked.method,
+        scope=asked.scope,
+        binding_code=_binding_code(),
+        binding_message=asked.binding_message,
+        state="pending",
+        deadline=min(int(tx.now) + _time_to_decide(rule, asked), revision.expiry),
+        created_at=tx.now,
+        changed_at=tx.now,
+    )
+
+
+def _time_to_decide(rule: Rule, asked: Ask) -> int:
+    # Only an attested approval can be joined. Any other is no use once its request has expired.
+    if asked.revision.stated_by != "resource" and asked.requested_expiry:
+        return min(rule.decide_within, asked.requested_expiry)
+    return rule.decide_within
+
+
+def _check_someone_can_approve(tx: Tx, approval: Approval, asked: Ask) -> None:
+    """A hint narrows the rule and never widens it."""
+    if asked.named_person and not approval.admits(asked.named_person):
+        raise by_policy("The person named cannot approve this.")
+    if approval.role is None:
+        identity = asked.revision.on_behalf_of
+        requester = people.by_identity(tx, identity.iss, identity.sub) if identity else None
+        if not requester or not entitlement.is_asked(approval, requester):
+            raise by_policy("The policy asks the person on whose behalf this is, who cannot be.")
+    elif approval.named_role:
+        holders = people.count_holding(tx, approval.tenant, [approval.role, approval.named_role])
+        if holders < approval.votes_needed:
+            raise by_policy("The role named cannot approve this.")
+
+
+def _store(tx: Tx, approval: Approval, asked: Ask) -> None:
+    fingerprint = approval.fingerprint
+    if not tx.db.scalar(select(revisions.c.fingerprint).filter_by(fingerprint=fingerprint)):
+        document = {"document": asked.revision.text, "signed": asked.signed_revision}
+        tx.db.execute(insert(revisions), {"fingerprint": fingerprint, **document})
+    tx.db.execute(insert(approvals), vars(approval))
+    note_in_trail(tx, approval)
+    tx.audit("approval", "pending")
+
+
+def _binding_code() -> str:
+    return "-".join("".join(secrets.choice(_CODE_ALPHABET) for _ in range(3)) for _ in range(2))

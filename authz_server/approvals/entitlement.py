@@ -1,0 +1,54 @@
+"""Whether the people who approved are entitled to, today. Asked at every token and claim."""
+
+from collections.abc import Sequence
+
+from authz_server.approvals import states
+from authz_server.approvals.approval import Approval, Vote, votes_on
+from authz_server.approvals.policy import strength
+from authz_server.directory import clients
+from authz_server.directory.people import Person
+from authz_server.store.transaction import Tx
+
+
+def recheck(tx: Tx, approval: Approval) -> tuple[Approval, list[Vote]]:
+    """The approval and the votes that carry it, revoking or stopping it if they no longer do."""
+    if not approval.is_usable(tx.now):
+        return approval, []
+    votes = standing(approval, votes_on(tx, approval))
+    if is_quorum(approval, votes) and _client_may_still_ask(tx, approval):
+        return approval, votes
+    return states.revoke(tx, approval, "policy"), []
+
+
+def is_asked(approval: Approval, person: Person) -> bool:
+    """An approver under the rule, and within the role that the request narrowed it to."""
+    narrowed_to = approval.named_role
+    return approval.admits(person) and (narrowed_to is None or narrowed_to in person.roles)
+
+
+def standing(approval: Approval, votes: Sequence[Vote]) -> list[Vote]:
+    """The approving votes that count today. Storage allows one for each person."""
+    return [
+        vote
+        for vote in votes
+        if vote.decision == "approve"
+        and is_asked(approval, vote.person)
+        and strength(vote.method) >= strength(approval.needed_method)
+    ]
+
+
+def is_quorum(approval: Approval, standing_votes: Sequence[Vote]) -> bool:
+    voters = {vote.person.id for vote in standing_votes}
+    named_has_voted = approval.named_person_id is None or approval.named_person_id in voters
+    return len(voters) >= approval.votes_needed and named_has_voted
+
+
+def _client_may_still_ask(tx: Tx, approval: Approval) -> bool:
+    client = tx.config.clients.get(approval.client_id)
+    if not client or client.tenant != approval.tenant:
+        return False
+    if approval.stated_by != "server" and (
+        approval.resource not in tx.config.resources_for(client, approval.type)
+    ):
+        return False
+    return clients.is_enabled(tx, approval.client_id)

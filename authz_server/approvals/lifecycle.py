@@ -1,0 +1,78 @@
+"""What time and changes of policy do to an approval. Each use of one starts here."""
+
+from sqlalchemy import select
+
+from authz_server.approvals import states
+from authz_server.approvals.approval import Approval, locked, revision_of, save
+from authz_server.approvals.policy import NoRule, Policy, Rule
+from authz_server.store.tables import approvals
+from authz_server.store.transaction import Tx
+from sayso.strict_json import Object
+
+SWEEP_BATCH = 200
+
+
+def current(tx: Tx, approval_id: str) -> Approval:
+    """The approval, locked, under today's policy, and expired if its time is up."""
+    approval = find(tx, approval_id)
+    if approval is None:
+        raise LookupError(f"Approval {approval_id} is missing.")
+    return approval
+
+
+def find(tx: Tx, approval_id: str) -> Approval | None:
+    """`current`, for an id that a caller gave."""
+    approval = locked(tx, approval_id)
+    if approval is None:
+        return None
+    approval = _expire_if_due(tx, approval)
+    if approval.state in states.UNCLAIMED or approval.is_usable(tx.now):
+        approval = _expire_if_due(tx, _under_todays_policy(tx, approval))
+    return approval
+
+
+def sweep(tx: Tx) -> int:
+    """Settle approvals that nobody is looking at, so that pings leave and inboxes are right."""
+    versions = [policy.version for policy in tx.config.policies.values()]
+    stale = (approvals.c.deadline <= int(tx.now)) | approvals.c.policy_version.not_in(versions)
+    query = select(approvals.c.id).where(approvals.c.state.in_(states.UNCLAIMED), stale)
+    ids = tx.db.scalars(query.limit(SWEEP_BATCH).with_for_update(skip_locked=True)).all()
+    for approval_id in ids:
+        current(tx, approval_id)
+    return len(ids)
+
+
+def rule_columns(policy: Policy, rule: Rule) -> Object:
+    return {
+        "policy_version": policy.version,
+        "role": rule.role,
+        "votes_needed": rule.count,
+        "method": rule.method,
+        "valid_for": rule.valid_for,
+    }
+
+
+def _expire_if_due(tx: Tx, approval: Approval) -> Approval:
+    if approval.state in states.UNCLAIMED and approval.deadline <= tx.now:
+        return states.move(tx, approval, "expired")
+    return approval
+
+
+def _under_todays_policy(tx: Tx, approval: Approval) -> Approval:
+    policy = tx.config.policies.get(approval.type)
+    if policy is None:
+        return states.revoke(tx, approval, "policy")
+    if policy.version == approval.policy_version:
+        return approval
+    try:
+        rule = policy.rule_for(revision_of(tx, approval).summary)
+    except NoRule:
+        return states.revoke(tx, approval, "policy")
+    if approval.approved_at is None:
+        allowed_until = int(approval.created_at) + rule.decide_within
+    else:
+        allowed_until = approval.approved_at + rule.valid_for
+    deadline = min(approval.deadline, allowed_until)  # a new policy never adds time
+    approval = save(tx, approval, deadline=deadline, **rule_columns(policy, rule))
+    tx.audit("approval", "policy-changed", **approval.facts())
+    return approval

@@ -1,0 +1,147 @@
+"""Policy is data: per type, ordered rules that say who approves, how many, and how strongly."""
+
+import operator
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import Field, PlainValidator, model_validator
+
+from authz_server.settings import Duration, Label, Section
+from sayso.ids import digest
+from sayso.money import Money
+from sayso.strict_json import Object
+
+Method = Literal["session", "reauth", "passkey"]
+METHODS: tuple[str, ...] = get_args(Method)  # weakest first
+
+_COMPARISONS = {
+    "above": operator.gt,
+    "at_least": operator.ge,
+    "below": operator.lt,
+    "at_most": operator.le,
+}
+
+
+def strength(method: str) -> int:
+    return METHODS.index(method)
+
+
+class NoRule(Exception):
+    """The policy cannot say who approves. This is a refusal, never a fall to a weaker rule."""
+
+
+def _threshold(value: Any) -> Money | Decimal:
+    if isinstance(value, str):
+        return Money.parse(value)
+    if isinstance(value, bool) or not isinstance(value, int | Decimal):
+        raise ValueError("write money as '1000.00 EUR', or a number without quotes")
+    if not Decimal(value).is_finite():
+        raise ValueError("write a finite number")
+    return Decimal(value)
+
+
+Threshold = Annotated[Money | Decimal, PlainValidator(_threshold)]
+Scalar = str | bool | int
+
+
+class Condition(Section):
+    above: Threshold | None = None
+    at_least: Threshold | None = None
+    below: Threshold | None = None
+    at_most: Threshold | None = None
+    equals: Scalar | None = None
+    one_of: Annotated[list[Scalar], Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _check_not_empty(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError(f"give one of {', '.join(type(self).model_fields)}")
+        return self
+
+    def holds(self, field: str, value: object) -> bool:
+        results = [
+            compare(*_magnitudes(field, value, threshold))
+            for name, compare in _COMPARISONS.items()
+            if (threshold := getattr(self, name)) is not None
+        ]
+        if self.equals is not None:
+            results.append(_is_among(field, value, [self.equals]))
+        if self.one_of is not None:
+            results.append(_is_among(field, value, self.one_of))
+        return all(results)
+
+
+def _magnitudes(field: str, value: object, threshold: Money | Decimal) -> tuple[Decimal, Decimal]:
+    if isinstance(threshold, Money):
+        money = Money.from_json(value)
+        if money is None or money.currency != threshold.currency:
+            raise NoRule(f"The policy needs '{field}' to be an amount in {threshold.currency}.")
+        magnitude, threshold = money.amount, threshold.amount
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        magnitude = Decimal(str(value))
+    else:
+        raise NoRule(f"The policy needs '{field}' to be a number.")
+    if magnitude < 0:  # it would slip under every threshold
+        raise NoRule(f"The policy does not take a negative '{field}'.")
+    return magnitude, threshold
+
+
+def _is_among(field: str, value: object, choices: list[Scalar]) -> bool:
+    comparable = [choice for choice in choices if type(choice) is type(value)]
+    if not comparable:
+        raise NoRule(f"The policy needs '{field}' to be of another type.")
+    return value in comparable
+
+
+def field_of(values: Object, path: str) -> object:
+    """The value at a dotted path, or None."""
+    value: object = values
+    for name in path.split("."):
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+class Rule(Section):
+    when: dict[str, Condition] = {}
+    role: Label | None = None
+    person: Literal["on_behalf_of"] | None = None
+    count: Annotated[int, Field(ge=1, le=20)] = 1
+    method: Method = "passkey"
+    decide_within: Duration = 3600
+    valid_for: Duration = 900
+
+    @model_validator(mode="after")
+    def _check_approvers(self) -> Self:
+        if (self.role is None) == (self.person is None):
+            raise ValueError('name who approves: either role = "…" or person = "on_behalf_of"')
+        if self.person and self.count != 1:
+            raise ValueError("one person gives one vote, so count must be 1")
+        return self
+
+    def matches(self, summary: Object) -> bool:
+        # A list, so that a field which cannot be tested refuses even after another has failed.
+        results = [test.holds(field, field_of(summary, field)) for field, test in self.when.items()]
+        return all(results)
+
+
+class Policy:
+    """One type's rules. Its version is their hash."""
+
+    def __init__(self, type_name: str, rules: Sequence[Rule]) -> None:
+        self.rules = rules
+        self.version = "sha256:" + digest(type_name, [_spelled_out(rule) for rule in rules])
+
+    def rule_for(self, summary: Object) -> Rule:
+        for rule in self.rules:
+            if rule.matches(summary):
+                return rule
+        raise NoRule("No rule of the policy covers this action.")
+
+
+def _spelled_out(rule: Rule) -> Object:
+    when = {
+        field: {name: str(value) if name in _COMPARISONS else value for name, value in test}
+        for field, test in rule.when.items()
+    }
+    return {**dict(rule), "when": when}

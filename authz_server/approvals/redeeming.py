@@ -1,0 +1,118 @@
+"""A client's poll (CIBA §10.1, §11): not yet, never, or here is what a token may say."""
+
+from dataclasses import dataclass
+
+from authz_server.approvals import entitlement, lifecycle, requests
+from authz_server.approvals.approval import Approval, Vote, note_in_trail, revision_of
+from authz_server.approvals.requests import Request
+from authz_server.refusal import Refusal
+from authz_server.store.transaction import Tx
+from sayso.revision import Revision, canonical
+from sayso.strict_json import Object
+
+# A client whose timer runs a little fast is not throttled for it.
+_PACE_TOLERANCE = 0.8
+
+
+@dataclass(frozen=True)
+class Poll:
+    client_id: str
+    auth_req_id: str
+    thumbprint: str | None
+    resource: str | None
+    details: Object | None
+
+
+@dataclass(frozen=True)
+class Undecided:
+    request: Request
+
+
+@dataclass(frozen=True)
+class Granted:
+    approval: Approval
+    details: Object | None
+    votes: list[Vote]
+    subject: Vote
+    scope: str
+
+
+def redeem(tx: Tx, poll: Poll) -> Granted | Undecided:
+    """Nothing spends the request before the last line, so a refused poll can be corrected."""
+    request = _open_request(tx, poll)
+    approval, votes = entitlement.recheck(tx, lifecycle.current(tx, request.approval_id))
+    note_in_trail(tx, approval)
+    _check_asks_for_no_more(tx, poll, approval)
+    if approval.state == "pending":
+        return Undecided(request)
+    if not approval.is_usable(tx.now):
+        raise _ended(approval)
+    subject = _subject(request, approval, votes)
+    granted = Granted(approval, _details(revision_of(tx, approval)), votes, subject, request.scope)
+    if not requests.spend(tx, request):
+        raise _already_redeemed()
+    return granted
+
+
+def check_pace(tx: Tx, undecided: Undecided, held_for: int) -> None:
+    """The interval never grows: stock clients go back to the one that they were first given."""
+    interval = tx.config.poll_interval
+    if not requests.pace(tx, undecided.request, (held_for or interval) * _PACE_TOLERANCE):
+        description = f"Nobody has decided yet. Poll at most every {interval} seconds."
+        raise Refusal(
+            "slow_down", description, headers={"Retry-After": str(interval)}, routine=True
+        )
+
+
+def _open_request(tx: Tx, poll: Poll) -> Request:
+    request = requests.find(tx, poll.auth_req_id)
+    if request is None or request.client_id != poll.client_id:
+        raise Refusal("invalid_grant", "This client has no such auth_req_id.")
+    tx.trail.approval_id = request.approval_id
+    if request.pinned_key not in (None, poll.thumbprint):
+        raise Refusal("invalid_grant", "This auth_req_id is pinned to another DPoP key.")
+    if request.redeemed:
+        raise _already_redeemed()
+    if request.expires_at <= tx.now:
+        raise Refusal("expired_token", "The auth_req_id has expired. Ask again.")
+    return request
+
+
+def _check_asks_for_no_more(tx: Tx, poll: Poll, approval: Approval) -> None:
+    if poll.resource not in (None, approval.resource):  # RFC 8707 §2.2
+        raise Refusal("invalid_target", "The approval is for another resource.")
+    if poll.details is None:
+        return
+    revision = revision_of(tx, approval)
+    repeated = {name: value for name, value in poll.details.items() if name != "signed_revision"}
+    acceptable = [_details(revision), revision.reference()]
+    if canonical(repeated) not in map(canonical, acceptable):  # RFC 9396 §6
+        raise Refusal("invalid_authorization_details", "These are not the details asked for.")
+
+
+def _details(revision: Revision) -> Object | None:
+    if revision.stated_by == "resource":
+        return {**revision.reference(), "summary": revision.summary}
+    if revision.stated_by == "agent":
+        return {"type": revision.type, **revision.summary, **revision.terms}
+    return None  # a plain sign-in
+
+
+def _subject(request: Request, approval: Approval, votes: list[Vote]) -> Vote:
+    """The vote of the person named, or else the last one."""
+    named = request.named_person_id or approval.named_person_id
+    for vote in reversed(votes):
+        if named in (None, vote.person.id):
+            return vote
+    description = "The person named is not among those who approved."
+    raise Refusal("access_denied", description, status=400, members={"reason": "policy"})
+
+
+def _ended(approval: Approval) -> Refusal:
+    if approval.why_unusable()["reason"] == "expired":
+        return Refusal("expired_token", "The approval has expired.")
+    return approval.denial(status=400)
+
+
+def _already_redeemed() -> Refusal:
+    return Refusal("invalid_grant", "This auth_req_id has already yielded a token.")

@@ -1,0 +1,46 @@
+"""A resource's reports: repeatable, in any order, and never moving a state backwards."""
+
+from sqlalchemy import insert, select
+
+from authz_server.approvals import lifecycle, states
+from authz_server.approvals.approval import Approval, newest_id, note_in_trail
+from authz_server.store.tables import reports
+from authz_server.store.transaction import Tx
+from sayso.report import Report
+from sayso.revision import Revision
+from sayso.storage.locks import lock
+
+
+def lock_revision(tx: Tx, fingerprint: str) -> None:
+    """Taken by asking and by reporting, so that neither misses what the other is writing."""
+    lock(tx.db, "revision", fingerprint)
+
+
+def accept(tx: Tx, resource: str, report: Report, signed: str) -> Approval | None:
+    """Keep the report, and apply it to the approval if that resource has one for the revision."""
+    tx.trail.fingerprint = report.fingerprint
+    lock_revision(tx, report.fingerprint)
+    # Kept under the reporter's name, so one resource cannot speak for another's revision.
+    key = {"resource": resource, "fingerprint": report.fingerprint, "state": report.state}
+    if not tx.db.scalar(select(reports.c.state).filter_by(**key)):
+        tx.db.execute(insert(reports), {**key, "signed": signed, "received_at": tx.now})
+    approval_id = newest_id(tx, report.fingerprint)
+    approval = lifecycle.current(tx, approval_id) if approval_id else None
+    if approval is None or approval.resource != resource:
+        tx.audit("report", "kept", report.state)
+        return None
+    note_in_trail(tx, approval)
+    if not states.can_move(approval, report.state):
+        tx.audit("report", "kept", report.state)
+        return approval
+    return states.move(tx, approval, report.state, execution_id=report.execution_id)
+
+
+def last_reported(tx: Tx, revision: Revision) -> str | None:
+    state: str | None = tx.db.scalar(
+        select(reports.c.state)
+        .filter_by(resource=revision.resource, fingerprint=revision.fingerprint)
+        .order_by(reports.c.received_at.desc())
+        .limit(1)
+    )
+    return state

@@ -1,0 +1,96 @@
+"""Requests: each is one `auth_req_id`, a client's handle on an approval."""
+
+import json
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, insert, select, update
+
+from authz_server.approvals.approval import Approval
+from authz_server.store.tables import outbox, requests
+from authz_server.store.transaction import Tx
+from sayso.ids import digest, new_secret
+
+# An expired id must still be told from an unknown one, and can still revoke its approval.
+KEPT_AFTER_EXPIRY = 7 * 86400
+
+_THIS = requests.c.id_hash == bindparam("wanted")
+_FIND = select(requests).where(_THIS)
+_PACE = (
+    update(requests)
+    .where(_THIS, requests.c.next_poll_at <= bindparam("now"))
+    .values(next_poll_at=bindparam("next"))
+)
+_SPEND = update(requests).where(_THIS, ~requests.c.redeemed).values(redeemed=True)
+
+
+@dataclass(frozen=True)
+class Request:
+    id_hash: str
+    approval_id: str
+    client_id: str
+    named_person_id: str | None
+    scope: str
+    pinned_key: str | None
+    ping: str | None  # what to send, until it moves to the outbox
+    expires_at: int
+    next_poll_at: float
+    redeemed: bool
+    forget_at: int
+
+
+def open_request(
+    tx: Tx,
+    approval: Approval,
+    *,
+    expires_at: int,
+    named_person_id: str | None,
+    scope: str,
+    pinned_key: str | None,
+    notification_token: str | None,
+) -> str:
+    auth_req_id = new_secret()
+    ping = {"client_id": approval.client_id, "auth_req_id": auth_req_id}
+    request = Request(
+        id_hash=digest(auth_req_id),
+        approval_id=approval.id,
+        client_id=approval.client_id,
+        named_person_id=named_person_id,
+        # A later request joins without a new prompt, so it gets no scope that was not shown.
+        scope=" ".join(name for name in scope.split() if name in approval.scope.split()),
+        pinned_key=pinned_key,
+        ping=notification_token and json.dumps({**ping, "token": notification_token}),
+        expires_at=expires_at,
+        next_poll_at=0,
+        redeemed=False,
+        forget_at=approval.not_after + KEPT_AFTER_EXPIRY,
+    )
+    tx.db.execute(insert(requests), vars(request))
+    if notification_token and approval.state != "pending":
+        queue_pings(tx, approval.id, delay=1)  # the client must first learn the id from us
+    return auth_req_id
+
+
+def find(tx: Tx, auth_req_id: str) -> Request | None:
+    row = tx.db.execute(_FIND, {"wanted": digest(auth_req_id)}).first()
+    return Request(**row._asdict()) if row else None
+
+
+def pace(tx: Tx, request: Request, quiet_for: float) -> bool:
+    """Note a poll, unless it came too soon after the last one."""
+    values = {"wanted": request.id_hash, "now": tx.now, "next": tx.now + quiet_for}
+    return tx.db.execute(_PACE, values).rowcount == 1
+
+
+def spend(tx: Tx, request: Request) -> bool:
+    """True for exactly one caller, ever (CIBA §10.1.1)."""
+    return tx.db.execute(_SPEND, {"wanted": request.id_hash}).rowcount == 1
+
+
+def queue_pings(tx: Tx, approval_id: str, delay: float = 0) -> None:
+    waiting = (requests.c.approval_id == approval_id) & requests.c.ping.is_not(None)
+    pings = tx.db.scalars(select(requests.c.ping).where(waiting)).all()
+    for ping in pings:
+        outbox.add(tx.db, "ping", json.loads(ping), tx.now + delay)
+    if pings:
+        tx.db.execute(update(requests).where(waiting).values(ping=None))
+        tx.has_mail = True

@@ -1,0 +1,57 @@
+"""A client taking back what it was given (RFC 7009), and whether a token is live (RFC 7662)."""
+
+from sqlalchemy import insert, select
+
+from authz_server.approvals import entitlement, lifecycle, requests, states
+from authz_server.approvals.approval import Approval, note_in_trail
+from authz_server.directory import clients
+from authz_server.refusal import Refusal
+from authz_server.store.tables import revoked_tokens
+from authz_server.store.transaction import Tx
+from sayso.access_token import AccessToken
+from sayso.storage.locks import lock
+
+
+def revoke_token(tx: Tx, client_id: str, token: AccessToken) -> Approval | None:
+    """Even an expired token revokes its approval, which may outlive it."""
+    tx.trail.token_id = token.id
+    _check_owner(client_id, token.client_id)
+    if token.approval_id:
+        return _revoke_approval(tx, token.approval_id)
+    lock(tx.db, "token", token.id)
+    if not _is_listed(tx, token):
+        tx.db.execute(insert(revoked_tokens).values(id=token.id, expires_at=int(token.expires_at)))
+    return None
+
+
+def revoke_request(tx: Tx, client_id: str, auth_req_id: str) -> Approval | None:
+    if not (request := requests.find(tx, auth_req_id)):
+        return None
+    _check_owner(client_id, request.client_id)
+    return _revoke_approval(tx, request.approval_id)
+
+
+def is_live(tx: Tx, token: AccessToken) -> bool:
+    """A claimed approval's tokens count as used."""
+    if token.expires_at <= tx.now:
+        return False
+    if not token.approval_id:
+        return clients.is_enabled(tx, token.client_id) and not _is_listed(tx, token)
+    approval = lifecycle.find(tx, token.approval_id)
+    return approval is not None and entitlement.recheck(tx, approval)[0].state == "approved"
+
+
+def _revoke_approval(tx: Tx, approval_id: str) -> Approval | None:
+    if not (approval := lifecycle.find(tx, approval_id)):
+        return None
+    note_in_trail(tx, approval)
+    return states.revoke(tx, approval, "client")
+
+
+def _check_owner(caller: str, owner: str) -> None:
+    if caller != owner:  # RFC 7009 §2.1
+        raise Refusal("invalid_request", "The token was issued to another client.")
+
+
+def _is_listed(tx: Tx, token: AccessToken) -> bool:
+    return tx.db.scalar(select(revoked_tokens.c.id).filter_by(id=token.id)) is not None

@@ -1,0 +1,100 @@
+"""Casting a vote: the only way to `approved`. Only the consent UI may import this."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import delete, insert
+
+from authz_server.approvals import entitlement, standing, states
+from authz_server.approvals.approval import Approval, votes_on
+from authz_server.approvals.policy import strength
+from authz_server.approvals.standing import Standing
+from authz_server.directory.people import Person
+from authz_server.refusal import Refusal
+from authz_server.store.tables import votes
+from authz_server.store.transaction import Tx
+
+DECISIONS = ("approve", "deny", "revoke")
+MAX_COMMENT = 1000
+
+
+@dataclass(frozen=True)
+class Ballot:
+    person: Person
+    method: str  # how they have just shown who they are
+    authenticated_at: int
+    approval_id: str
+    fingerprint: str  # of the revision that their page showed
+    decision: str
+    comment: str | None
+
+
+def cast(tx: Tx, ballot: Ballot) -> Approval:
+    seen = standing.of(tx, ballot.person, ballot.approval_id)
+    if ballot.fingerprint != seen.approval.fingerprint:
+        raise Refusal("conflict", "That page showed another revision. Nothing was decided.")
+    decide = {"approve": _approve, "deny": _deny, "revoke": _revoke}[ballot.decision]
+    return decide(tx, seen, ballot)
+
+
+def _approve(tx: Tx, seen: Standing, ballot: Ballot) -> Approval:
+    approval = seen.approval
+    if seen.has_approved and approval.state in states.UNCLAIMED:
+        return _approve_if_quorum(tx, approval)  # a second tap adds no vote
+    _check_may_decide(seen)
+    if strength(ballot.method) < strength(approval.needed_method):
+        needed = {"reauth": "your password", "passkey": "a passkey"}[approval.needed_method]
+        raise Refusal("access_denied", f"Approving this needs {needed}. Nothing was decided.")
+    _record(tx, approval, ballot)
+    return _approve_if_quorum(tx, approval)
+
+
+def _approve_if_quorum(tx: Tx, approval: Approval) -> Approval:
+    counted = entitlement.standing(approval, votes_on(tx, approval))
+    if approval.state != "pending" or not entitlement.is_quorum(approval, counted):
+        return approval
+    now = int(tx.now)
+    deadline = min(now + approval.valid_for, approval.not_after)
+    return states.move(tx, approval, "approved", approved_at=now, deadline=deadline)
+
+
+def _deny(tx: Tx, seen: Standing, ballot: Ballot) -> Approval:
+    """Saying no is always safe, so it needs no more than a session."""
+    _check_may_decide(seen)
+    _record(tx, seen.approval, ballot)
+    return states.move(tx, seen.approval, "denied", comment=ballot.comment)
+
+
+def _revoke(tx: Tx, seen: Standing, ballot: Ballot) -> Approval:
+    if not seen.approval.admits(ballot.person):
+        raise Refusal("access_denied", "You are no longer an approver of this request.")
+    if seen.approval.state == "revoked":
+        return seen.approval
+    if not seen.may_revoke:
+        raise Refusal("conflict", "It is too late to revoke this. Nothing was changed.")
+    _record(tx, seen.approval, ballot)
+    return states.revoke(tx, seen.approval, "approver", ballot.comment)
+
+
+def _check_may_decide(seen: Standing) -> None:
+    if seen.approval.state != "pending":
+        raise Refusal("conflict", "This is no longer waiting for a decision. Nothing was changed.")
+    if not seen.may_decide:
+        raise Refusal("access_denied", "This request is for someone else to decide.")
+
+
+def _record(tx: Tx, approval: Approval, ballot: Ballot) -> None:
+    key = {"approval_id": approval.id, "person_id": ballot.person.id, "decision": ballot.decision}
+    # An earlier vote that a stricter policy no longer counts gives way. The audit log keeps both.
+    tx.db.execute(delete(votes).filter_by(**key))
+    tx.db.execute(
+        insert(votes).values(
+            **key,
+            role=approval.role,
+            method=ballot.method,
+            policy_version=approval.policy_version,
+            fingerprint=approval.fingerprint,
+            authenticated_at=ballot.authenticated_at,
+            cast_at=tx.now,
+        )
+    )
+    tx.audit("vote", ballot.decision, f"role={approval.role or '-'} method={ballot.method}")

@@ -1,0 +1,194 @@
+"""sayso.toml: the issuer, its resources, its clients and its policy."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError
+
+from authz_server.approvals.action_types import SIGN_IN, ActionType
+from authz_server.approvals.policy import Method, Policy, Rule
+from authz_server.delivery.callbacks import check_callback_url
+from authz_server.settings import (
+    Duration,
+    Label,
+    PublicUrl,
+    Section,
+    Surroundings,
+    resolve_env,
+    resolve_path,
+    surroundings,
+)
+from sayso import keys
+from sayso.errors import ConfigError, explain
+
+PERSON_ID_KIND = "person"
+
+
+def _public_key(value: Any, info: ValidationInfo) -> keys.PublicKey:
+    return keys.load_public_key(resolve_path(value, info))
+
+
+def _signing_key(value: Any, info: ValidationInfo) -> keys.SigningKey:
+    try:
+        return keys.SigningKey.load(resolve_path(value, info))
+    except ConfigError as fault:
+        raise ValueError(str(fault)) from None
+
+
+def _database_url(value: str, info: ValidationInfo) -> str:
+    try:
+        url = make_url(re.sub("^postgres://", "postgresql://", resolve_env(value, info)))
+    except ArgumentError:
+        raise ValueError("write sqlite:///sayso.db or postgresql://host/name") from None
+    if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+        url = url.set(database=str(surroundings(info).folder / str(url.database)))
+    elif url.drivername not in ("postgresql", "postgresql+psycopg"):
+        raise ValueError("use a SQLite file (sqlite:///sayso.db) or postgresql://host/name")
+    return url.render_as_string(hide_password=False)
+
+
+PublicKeys = Annotated[
+    list[Annotated[keys.PublicKey, PlainValidator(_public_key)]], Field(max_length=8)
+]
+TypeName = Annotated[str, Field(pattern=r"^[\x21-\x7e]{1,255}$")]
+Scope = Annotated[str, Field(pattern=r"^[\x21\x23-\x5b\x5d-\x7e]{1,128}$")]  # RFC 6749 §3.3
+AuthMethod = Literal["private_key_jwt", "client_secret_basic", "client_secret_post"]
+Grant = Literal["ciba", "client_credentials"]
+
+
+class Resource(Section):
+    url: PublicUrl
+    keys: Annotated[PublicKeys, Field(min_length=1)]
+    types: list[TypeName] = []
+
+
+class Client(Section):
+    name: Annotated[str, Field(max_length=200)] | None = None
+    tenant: Label = "default"
+    auth_method: AuthMethod = "private_key_jwt"
+    keys: PublicKeys = []
+    secret_hash: Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$", repr=False)] | None = None
+    scopes: list[Scope] = []
+    grants: list[Grant] = ["ciba", "client_credentials"]
+    resources: list[Label] | None = None  # None: all of them
+    types: list[TypeName] | None = None
+    bearer_tokens: bool = False
+    endpoint_audiences: bool = False
+    signed_requests: bool = False
+    ping_url: str | None = None
+    prompts_per_minute: Annotated[int, Field(ge=1)] = 120
+
+    @model_validator(mode="after")
+    def _check_credentials(self) -> Self:
+        uses_secret = self.auth_method != "private_key_jwt"
+        if uses_secret != (self.secret_hash is not None):
+            raise ValueError(
+                "secret_hash goes with auth_method client_secret_basic or client_secret_post"
+            )
+        if not self.keys and (not uses_secret or self.signed_requests):
+            raise ValueError("list the client's public keys in keys")
+        return self
+
+
+class Config(Section):
+    issuer: PublicUrl
+    database: Annotated[
+        str, AfterValidator(_database_url), Field(validate_default=True, repr=False)
+    ] = "sqlite:///sayso.db"
+    signing_keys: Annotated[
+        list[Annotated[keys.SigningKey, PlainValidator(_signing_key)]],
+        Field(default=["keys/server.jwk"], validate_default=True, min_length=1, max_length=8),
+    ]
+    poll_interval: Duration = 5
+    dpop_nonces: bool = False
+    sign_in_method: Method = "session"
+    private_callback_origins: list[str] = []
+    resources: dict[Label, Resource] = {}
+    clients: dict[Label, Client] = {}
+    types: dict[TypeName, ActionType] = {}
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        if SIGN_IN in self.types:
+            raise ValueError(f"types.{SIGN_IN}: this name is reserved")
+        if len(self.resources_by_url) != len(self.resources):
+            raise ValueError("resources: two of them have the same url")
+        for name, resource in self.resources.items():
+            _check_known(f"resources.{name}.types", resource.types, self.types)
+        for name, client in self.clients.items():
+            if name.startswith(f"{PERSON_ID_KIND}-"):  # RFC 9068 §5: both appear as `sub`
+                raise ValueError(f"clients.{name}: ids that start so are kept for people")
+            _check_known(f"clients.{name}.types", client.types or [], self.types)
+            _check_known(f"clients.{name}.resources", client.resources or [], self.resources)
+            if client.ping_url is not None:
+                where = f"clients.{name}.ping_url"
+                check_callback_url(where, client.ping_url, self.private_callback_origins)
+        return self
+
+    @property
+    def signing_key(self) -> keys.SigningKey:
+        return self.signing_keys[0]
+
+    @property
+    def public_keys(self) -> list[keys.PublicKey]:
+        return [key.public for key in self.signing_keys]
+
+    @cached_property
+    def resources_by_url(self) -> dict[str, Resource]:
+        return {resource.url: resource for resource in self.resources.values()}
+
+    @cached_property
+    def policies(self) -> dict[str, Policy]:
+        sign_in = Rule(person="on_behalf_of", method=self.sign_in_method)
+        rules = {name: action.rules for name, action in self.types.items()} | {SIGN_IN: [sign_in]}
+        return {name: Policy(name, each) for name, each in rules.items()}
+
+    def resources_for(self, client: Client, type_name: str | None = None) -> dict[str, Resource]:
+        """By URL, the resources that a client may use, and that take a type from it if given."""
+        if type_name is not None and client.types is not None and type_name not in client.types:
+            return {}
+        return {
+            resource.url: resource
+            for name, resource in self.resources.items()
+            if client.resources is None or name in client.resources
+            if type_name is None or type_name in resource.types
+        }
+
+    def approval_uri(self, approval_id: str) -> str:
+        return f"{self.issuer}/consent/approvals/{approval_id}"
+
+
+def _check_known(where: str, names: list[str], known: Mapping[str, object]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{where}: '{name}' is not defined in this file")
+
+
+def load(path: Path, environment: Mapping[str, str] = os.environ) -> Config:
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"), parse_float=Decimal)
+        context = Surroundings(path.resolve().parent, environment)
+        return Config.model_validate(document, context=context)
+    except OSError as fault:
+        raise ConfigError(f"Cannot read {path}: {fault.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8. Save it again with that encoding.") from None
+    except tomllib.TOMLDecodeError as fault:
+        raise ConfigError(f"{path} is not valid TOML: {fault}.") from None
+    except ValidationError as error:
+        raise ConfigError("\n".join(f"{path}: {fault}" for fault in explain(error))) from None

@@ -1,0 +1,1 @@
+"""Telling a waiting client that its request was decided."""

@@ -1,0 +1,19 @@
+"""Clients are registered in sayso.toml. Disabling one is stored, so that it holds at once."""
+
+from sqlalchemy import bindparam, delete, insert, select
+
+from authz_server.store.tables import disabled_clients
+from authz_server.store.transaction import Tx
+
+_FIND = select(disabled_clients).where(disabled_clients.c.client_id == bindparam("client_id"))
+
+
+def is_enabled(tx: Tx, client_id: str) -> bool:
+    return client_id in tx.config.clients and not tx.db.scalar(_FIND, {"client_id": client_id})
+
+
+def set_disabled(tx: Tx, client_id: str, disabled: bool) -> None:
+    tx.db.execute(delete(disabled_clients).where(disabled_clients.c.client_id == client_id))
+    if disabled:
+        tx.db.execute(insert(disabled_clients).values(client_id=client_id))
+    tx.audit("client", "disabled" if disabled else "enabled", client_id=client_id)

@@ -1,0 +1,74 @@
+"""Passwords: argon2id, with guesses counted before they are checked."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from argon2 import PasswordHasher
+from argon2.exceptions import InvalidHashError, VerificationError
+from sqlalchemy import select
+
+from authz_server.directory import people
+from authz_server.refusal import Refusal
+from authz_server.store import tables
+from authz_server.store.throttle import Throttle
+from authz_server.store.transaction import Tx
+
+MAX_LENGTH = 1024
+WINDOW = 15 * 60
+
+_HASHER = PasswordHasher()
+# Each hash takes 64 MiB, so only this many run at once.
+_HASHING = ThreadPoolExecutor(max_workers=2, thread_name_prefix="sayso-argon2")
+
+
+def hash_password(password: str) -> str:
+    return _HASHER.hash(password)
+
+
+@dataclass(frozen=True)
+class Guess:
+    """One counted attempt. Hashing is slow, so it happens between two transactions."""
+
+    person_id: str | None
+    stored_hash: str | None
+    throttles: list[Throttle]
+
+    async def is_right(self, password: str) -> bool:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(_HASHING, _verify, self.stored_hash, password)
+
+    def settle(self, tx: Tx, right: bool) -> str:
+        """The person's id if the password was right. Only wrong guesses stay counted."""
+        tx.trail.person_id = self.person_id
+        if not right or not self.person_id:
+            raise Refusal("access_denied", "The username or the password is wrong.", status=401)
+        for throttle in self.throttles:
+            throttle.refund(tx)
+        return self.person_id
+
+
+def begin_guess(tx: Tx, username: str, address: str) -> Guess:
+    name = people.folded(username)
+    # Narrowest first, so that one address cannot use up a person's allowance and lock them out.
+    throttles = [
+        Throttle("wrong passwords", (name, address), 10, WINDOW),
+        Throttle("wrong passwords from this address", (address,), 100, WINDOW),
+        Throttle("wrong passwords for this username", (name,), 50, WINDOW),
+    ]
+    for throttle in throttles:
+        throttle.count(tx)
+    columns = tables.people.c
+    query = select(columns.id, columns.password_hash).filter_by(username=name, disabled=False)
+    person_id, stored_hash = tx.db.execute(query).first() or (None, None)
+    return Guess(person_id, stored_hash, throttles)
+
+
+def _verify(stored_hash: str | None, password: str) -> bool:
+    if stored_hash is None:
+        hash_password(password)  # as slow as a real check, so that timing names nobody
+        return False
+    try:
+        return _HASHER.verify(stored_hash, password)
+    except (VerificationError, InvalidHashError):
+        return False

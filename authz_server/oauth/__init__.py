@@ -1,0 +1,1 @@
+"""The OAuth and CIBA endpoints."""

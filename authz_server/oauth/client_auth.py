@@ -1,0 +1,188 @@
+"""Client authentication, on Authlib. Nothing here reads the database: the caller spends `jti`."""
+
+import base64
+import hashlib
+import hmac
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, get_args
+from urllib.parse import unquote_plus
+
+from authlib.oauth2.rfc6749 import AuthorizationServer, ClientMixin, OAuth2Error, OAuth2Request
+from authlib.oauth2.rfc6749.requests import BasicOAuth2Payload
+from authlib.oidc.core import PrivateKeyJWTAuthentication
+from starlette.datastructures import Headers
+
+from authz_server.config import AuthMethod, Client, Config, Resource
+from authz_server.oauth import paths
+from authz_server.refusal import Refusal
+from sayso import jose
+from sayso.clock import SKEW, Clock
+from sayso.errors import Invalid
+from sayso.ids import digest
+from sayso.keys import PublicKey
+from sayso.single_use import SingleUse
+
+METHODS: tuple[str, ...] = get_args(AuthMethod)
+# RS256 here and nowhere else, because Auth0's SDKs sign assertions with it by default.
+ASSERTION_ALGORITHMS = (*jose.ALGORITHMS, "RS256")
+MAX_ASSERTION_LIFETIME = 3600
+
+
+@dataclass(frozen=True)
+class Party(ClientMixin):
+    """Who is calling: a client by its id, or a resource by its URL."""
+
+    id: str
+    registration: Client | Resource
+
+    @property
+    def auth_method(self) -> str:
+        registration = self.registration
+        return registration.auth_method if isinstance(registration, Client) else "private_key_jwt"
+
+    def check_endpoint_auth_method(self, method: str, endpoint: str) -> bool:
+        return method == self.auth_method
+
+    def check_client_secret(self, client_secret: str) -> bool:
+        # Secrets are long and random, so a slow hash would add nothing but a way to load us.
+        presented = "sha256:" + hashlib.sha256(client_secret.encode()).hexdigest()
+        stored = self.registration.secret_hash if isinstance(self.registration, Client) else None
+        return hmac.compare_digest(presented, stored or "")
+
+
+class FormRequest(OAuth2Request[Party, None]):
+    """A request as Authlib sees it. Its URL is the configured one, whatever `Host` says."""
+
+    def __init__(self, url: str, form: Mapping[str, str], headers: Headers) -> None:
+        super().__init__("POST", url, headers=headers)
+        self.payload = BasicOAuth2Payload(form)
+        self.assertion: SingleUse | None = None
+
+    @property
+    def form(self) -> Mapping[str, str]:
+        return self.payload.data
+
+
+class Authenticator(AuthorizationServer[Party, None, None]):
+    def __init__(self, config: Config, clock: Clock) -> None:
+        super().__init__()
+        self.config, self.clock = config, clock
+        self.register_client_auth_method("private_key_jwt", self._private_key_jwt)
+        self.register_client_auth_method("client_secret_basic", _client_secret_basic)
+
+    def query_client(self, client_id: str) -> Party | None:
+        found = self.config.clients.get(client_id) or self.config.resources_by_url.get(client_id)
+        return Party(client_id, found) if found else None
+
+    def authenticate(self, request: FormRequest) -> Party:
+        _check_one_method(request)
+        try:
+            party = self.authenticate_client(request, METHODS)
+        except Invalid as fault:
+            raise invalid_client(request, str(fault)) from None
+        except OAuth2Error:
+            raise invalid_client(request) from None
+        if request.form.get("client_id", party.id) != party.id:  # RFC 7521 §4.2
+            raise invalid_client(request, "client_id names another client than the credentials.")
+        return party
+
+    def _private_key_jwt(
+        self, query_client: Callable[[str], Party | None], request: OAuth2Request[Party, Any]
+    ) -> Party | None:
+        return _Assertion(self.config.issuer, self.clock(), request)(query_client, request)
+
+
+class _Assertion(PrivateKeyJWTAuthentication[Party]):
+    """One request's `private_key_jwt` (RFC 7523 §3).
+
+    Authlib's own parsing and claim checks are replaced. They read the wall clock, raise on odd
+    headers, and accept a distant `exp`, any `typ`, and an `aud` that also names another server.
+    """
+
+    def __init__(self, issuer: str, now: float, request: OAuth2Request[Party, Any]) -> None:
+        super().__init__()
+        self._issuer, self._now, self._request = issuer, now, request
+
+    def extract_assertion(self, assertion: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        self._unverified = jose.parse(assertion, "The client assertion")
+        self._unverified.check_type("client-authentication+jwt", "jwt", None)
+        return self._unverified.header, self._unverified.claims
+
+    def process_assertion_claims(self, assertion: str, resolve_key: Any) -> dict[str, Any]:
+        party: Party = self._request.client
+        claims = self._verify(party.registration.keys)
+        claims.expect("iss", party.id)
+        audiences = claims.audiences()
+        if len(audiences) != 1 or audiences[0] not in self._audiences_for(party):
+            raise claims.fault("must have the issuer as its only 'aud'")
+        expires_at = claims.check_lifetime(self._now)
+        if expires_at > self._now + MAX_ASSERTION_LIFETIME + SKEW:
+            raise claims.fault(f"must expire within {MAX_ASSERTION_LIFETIME} seconds")
+        once = SingleUse(digest("assertion", party.id, claims.text("jti")), expires_at)
+        vars(self._request)["assertion"] = once
+        return claims.members
+
+    def _verify(self, keys: list[PublicKey]) -> jose.Claims:
+        try:
+            return self._unverified.verify(keys, ASSERTION_ALGORITHMS)
+        except Invalid:
+            raise OAuth2Error from None  # the same answer as for an unknown client
+
+    def _audiences_for(self, party: Party) -> list[str]:
+        audiences = [self._issuer, f"{self._issuer}/"]
+        if isinstance(party.registration, Client) and party.registration.endpoint_audiences:
+            # CIBA §7.1. Off by default: another server can talk a client into signing these.
+            audiences += [self._issuer + paths.TOKEN, self._issuer + paths.BACKCHANNEL]
+            audiences.append(self._request.uri)
+        return audiences
+
+
+def _client_secret_basic(
+    query_client: Callable[[str], Party | None], request: OAuth2Request[Party, Any]
+) -> Party | None:
+    client_id, secret = _basic_credentials(request)
+    party = query_client(client_id)
+    return party if party and party.check_client_secret(secret) else None
+
+
+def _basic_credentials(request: OAuth2Request[Party, Any]) -> tuple[str, str]:
+    """RFC 6749 §2.3.1 form-encodes both parts. Authlib's reader leaves `+` as it is."""
+    scheme, _, encoded = (request.headers.get("Authorization") or "").partition(" ")
+    if scheme.lower() != "basic":
+        return "", ""
+    try:
+        client_id, _, secret = (
+            base64.b64decode(encoded.strip(), validate=True).decode().partition(":")
+        )
+    except ValueError:
+        raise Invalid("The Basic credentials are not base64 of UTF-8 text.") from None
+    return unquote_plus(client_id), unquote_plus(secret)
+
+
+def guessed_client_id(request: FormRequest) -> str | None:
+    """The client whose secret this request offers, rightly or not."""
+    if "client_secret" in request.form:
+        return request.form.get("client_id")
+    try:
+        return _basic_credentials(request)[0] or None
+    except Invalid:
+        return None
+
+
+def _check_one_method(request: FormRequest) -> None:
+    """RFC 6749 §2.3, RFC 7521 §4.2.1."""
+    in_header, in_body = "Authorization" in request.headers, "client_secret" in request.form
+    if "client_assertion" in request.form and (in_header or in_body):
+        raise invalid_client(request, "Use one way of authenticating, not two.")
+    if in_header and in_body:
+        raise Refusal("invalid_request", "Use one way of authenticating, not two.")
+
+
+def invalid_client(
+    request: FormRequest, description: str = "The client's credentials are missing or wrong."
+) -> Refusal:
+    # RFC 6749 §5.2. Only then, since clients let a challenge hide the error in the body.
+    challenge = {"WWW-Authenticate": 'Basic realm="sayso"'}
+    headers = challenge if "Authorization" in request.headers else {}
+    return Refusal("invalid_client", description, headers=headers)

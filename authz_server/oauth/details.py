@@ -1,0 +1,119 @@
+"""From a request's `authorization_details` (RFC 9396) to the revision that a person will see."""
+
+from authz_server.approvals.action_types import SIGN_IN, ActionType
+from authz_server.config import Client, Config, Resource
+from authz_server.directory.people import Person
+from authz_server.oauth import parameters
+from authz_server.oauth.call import Call
+from authz_server.refusal import Refusal, refusing_as
+from sayso import revision as revisions
+from sayso.clock import to_rfc3339
+from sayso.errors import Invalid
+from sayso.ids import new_id
+from sayso.revision import Revision, canonical
+from sayso.strict_json import Object
+
+# Declared details travel in the token, which must fit in a header.
+MAX_DECLARED_BYTES = 4096
+
+_ATTESTED_FIELDS = {"type", "locations", "identifier", "revision", "fingerprint", "signed_revision"}
+
+
+def read(
+    call: Call, client: Client, entry: Object, target: str | None
+) -> tuple[Revision, str | None]:
+    """The revision, and the resource's signature over it if the type is attested."""
+    with refusing_as("invalid_authorization_details"):
+        action = call.config.types.get(entry["type"])
+        resources = call.config.resources_for(client, entry["type"])
+        if not action or not resources:
+            raise Invalid("The type is unknown, or not registered for this client.")
+        if action.declared:
+            return _declared(call, client, action, entry, _located(entry, resources, target)), None
+        revision = _attested(call, entry, resources)
+        if (revision.executor, revision.tenant) != (call.party.id, client.tenant):
+            raise Invalid("The revision is for another client to execute.")
+    parameters.choose_target(target, [revision.resource])
+    return revision, entry["signed_revision"]
+
+
+def _attested(call: Call, entry: Object, resources: dict[str, Resource]) -> Revision:
+    if entry.keys() != _ATTESTED_FIELDS:  # §5: unknown fields are refused too
+        raise Invalid(f"The details must have exactly: {', '.join(sorted(_ATTESTED_FIELDS))}.")
+    match entry:
+        case {"locations": [str(url)], "signed_revision": str(signed)} if url in resources:
+            keys, now = resources[url].keys, call.server.clock()
+            revision = revisions.verify(signed, url, keys, call.config.issuer, now)
+        case _:
+            raise Invalid("The details need a signed_revision, and its resource in locations.")
+    for name, signed_value in revision.reference().items():
+        if canonical(entry[name]) != canonical(signed_value):
+            raise Invalid(f"'{name}' disagrees with the signed revision.")
+    return revision
+
+
+def _located(entry: Object, resources: dict[str, Resource], target: str | None) -> str:
+    """The resource that holds every one of the `locations`, which `resource` must agree with."""
+    locations = entry.get("locations", [])
+    if not isinstance(locations, list) or not all(isinstance(each, str) for each in locations):
+        raise Invalid("'locations' must be an array of URLs.")
+    holding = [
+        url for url in resources if all(f"{each}/".startswith(f"{url}/") for each in locations)
+    ]
+    if not holding:
+        raise Invalid("'locations' must lie within one resource that takes this type.")
+    return parameters.choose_target(target, [max(holding, key=len)] if locations else holding)
+
+
+def _declared(
+    call: Call, client: Client, action: ActionType, entry: Object, resource: str
+) -> Revision:
+    if len(canonical(entry)) > MAX_DECLARED_BYTES:
+        raise Invalid(f"The details are larger than {MAX_DECLARED_BYTES} bytes.")
+    stated = {"stated_by": "agent", "on_behalf_of": None, **action.describe(entry)}
+    return _made_here(call, client, entry["type"], resource, action.longest_life, stated)
+
+
+def sign_in(call: Call, client: Client, person: Person | None, target: str | None) -> Revision:
+    """With no details, a request is for one person to let the client act with its scopes."""
+    if person is None:
+        raise Refusal("unknown_user_id", "A request with no details must name one person.")
+    config = call.config
+    rule = config.policies[SIGN_IN].rules[0]
+    stated = {
+        "stated_by": "server",
+        "on_behalf_of": {"iss": config.issuer, "sub": person.id},
+        "title": f"Sign in to {client.name or call.party.id}",
+        "summary": {},
+        "terms": {},
+    }
+    audience = _sign_in_audience(config, client, target)
+    return _made_here(call, client, SIGN_IN, audience, rule.decide_within + rule.valid_for, stated)
+
+
+def _sign_in_audience(config: Config, client: Client, target: str | None) -> str:
+    resources = config.resources_for(client)
+    if target is None and len(resources) != 1:
+        return config.issuer  # the ID token is all that was wanted: no API takes this audience
+    return parameters.choose_target(target, resources)
+
+
+def _made_here(
+    call: Call, client: Client, type_name: str, resource: str, life: int, stated: Object
+) -> Revision:
+    return Revision.read(
+        {
+            "format": 1,
+            "resource": resource,
+            "tenant": client.tenant,
+            "type": type_name,
+            "identifier": new_id("rq"),
+            "revision": 1,
+            "proposed_by": call.party.id,
+            "executor": call.party.id,
+            "policy": call.config.policies[type_name].version,
+            "expires_at": to_rfc3339(call.server.clock() + life),
+            "note": None,
+            **stated,
+        }
+    )

@@ -1,0 +1,118 @@
+"""What every OAuth endpoint does around its handler: read, authenticate, audit, answer."""
+
+import json
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import NoReturn
+
+from authlib.oauth2 import OAuth2Error
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from authz_server.oauth import paths
+from authz_server.oauth.call import Call, secret_guesses
+from authz_server.oauth.client_auth import Authenticator, FormRequest, guessed_client_id
+from authz_server.refusal import Refusal, refusing_as
+from authz_server.server import Server
+from authz_server.store.transaction import Tx
+from sayso import strict_json, web
+from sayso.errors import Invalid
+from sayso.storage.audit import Trail
+from sayso.strict_json import Object
+
+log = logging.getLogger("sayso")
+
+Handler = Callable[[Call], Awaitable[Object]]
+
+_NOT_ALLOWED_IN_ERRORS = re.compile(r"[^\x20\x21\x23-\x5b\x5d-\x7e]")  # RFC 6749 §5.2
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    server: Server
+    authenticator: Authenticator
+    path: str
+    handler: Handler
+
+    @property
+    def event(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    async def serve(self, request: Request) -> Response:
+        trail = Trail(web.request_id(request))
+        response: Response
+        try:
+            response = JSONResponse(await self._handle(await self._authenticate(request, trail)))
+        except Refusal as refusal:
+            response = error_response(refusal)
+        except Exception:
+            log.exception("%s failed.", trail.request_id)
+            response = error_response(Refusal("server_error", "The server failed."))
+        if self.server.nonces and "DPoP" in request.headers:  # RFC 9449 §8.2
+            response.headers["DPoP-Nonce"] = self.server.nonces.current(self.server.clock())
+        return response
+
+    async def _authenticate(self, request: Request, trail: Trail) -> Call:
+        oauth = None
+        try:
+            url = self.server.config.issuer + self.path
+            oauth = FormRequest(url, await self._read_form(request), request.headers)
+            party = self.authenticator.authenticate(oauth)
+        except Refusal as refusal:
+            await self._refuse_stranger(request, oauth, trail, refusal)
+        return Call(self.server, request, oauth, party, self.event, trail)
+
+    async def _refuse_stranger(
+        self, request: Request, oauth: FormRequest | None, trail: Trail, refusal: Refusal
+    ) -> NoReturn:
+        guessed = guessed_client_id(oauth) if oauth else None
+
+        def count_and_refuse(tx: Tx) -> NoReturn:
+            if guessed and guessed in tx.config.clients:
+                tx.trail.client_id = guessed
+                secret_guesses(guessed, request).count(tx)
+            raise refusal
+
+        await self.server.transact(self.event, trail, count_and_refuse)
+        raise refusal
+
+    async def _handle(self, call: Call) -> Object:
+        try:
+            return await self.handler(call)
+        except Refusal as refusal:
+            if refusal.needs_audit:  # it came before any transaction: spend the assertion, audit
+                await call.transact(refusal.throw)
+            raise
+
+    async def _read_form(self, request: Request) -> dict[str, str]:
+        if request.method != "POST":
+            raise Refusal("invalid_request", "Use POST.", status=405, headers={"Allow": "POST"})
+        with refusing_as("invalid_request"):
+            body, media_type = await web.read_body(request), web.media_type(request)
+            if len(request.headers.getlist("Authorization")) > 1:
+                raise Invalid("Send one Authorization header at most.")
+            if media_type == web.FORM:
+                return web.parse_form(body, repeatable={"resource"})  # RFC 8707 §2
+            if media_type == "application/json" and self.path == paths.TOKEN:
+                return _form_from_json(body)  # not in RFC 6749, but Auth0's Python SDK sends it
+            raise Invalid(f"Send the parameters as {web.FORM}.")
+
+
+def _form_from_json(body: bytes) -> dict[str, str]:
+    members = strict_json.load_object(body, "The body")
+    if len(members) > web.MAX_FIELDS:
+        raise Invalid(f"There are more than {web.MAX_FIELDS} parameters.")
+    return {
+        name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in members.items()
+        if value not in (None, "")
+    }
+
+
+def error_response(refusal: Refusal) -> Response:
+    description = _NOT_ALLOWED_IN_ERRORS.sub("?", refusal.description.replace('"', "'"))[:500]
+    error = OAuth2Error(description, error=refusal.code)
+    body = {**dict(error.get_body()), **refusal.members}
+    return JSONResponse(body, refusal.status, refusal.headers)

@@ -1,0 +1,78 @@
+"""Who a request names (CIBA §7.1): a person, a role, or whoever the rule names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from authz_server.directory import people
+from authz_server.directory.people import Person
+from authz_server.oauth.call import Call
+from authz_server.refusal import Refusal, refusing_as
+from authz_server.store.transaction import Tx
+from sayso import jose, strict_json
+from sayso.errors import Invalid
+
+MAX_LENGTH = 1024
+ID_TOKEN_GRACE = 30 * 86400  # §14: an ID token stays a good hint for a while after `exp`
+
+_HINTS = ("login_hint", "id_token_hint", "login_hint_token")
+
+
+@dataclass(frozen=True)
+class Hint:
+    """At most one member is set. With none, the hint was `role:*`."""
+
+    role: str | None = None
+    name: str | None = None  # a username or an e-mail address
+    identity: tuple[str, str] | None = None
+
+    def person(self, tx: Tx, tenant: str) -> Person | None:
+        if self.identity:
+            found = people.by_identity(tx, *self.identity)
+        elif self.name and "@" in self.name:
+            found = people.by_email(tx, tenant, self.name)
+        elif self.name:
+            found = people.by_id(tx, self.name) or people.by_username(tx, self.name)
+        else:
+            return None
+        # One answer for all three, so that it tells nothing about other tenants.
+        if not found or found.disabled or found.tenant != tenant:
+            raise Refusal("unknown_user_id", "The hint names nobody who can be asked.")
+        return found
+
+
+def read(call: Call, form: Mapping[str, str]) -> Hint:
+    with refusing_as("invalid_request"):
+        if sum(name in form for name in _HINTS) != 1:  # §7.2
+            raise Invalid("Give exactly one of login_hint and id_token_hint.")
+        if "login_hint_token" in form:
+            raise Invalid("login_hint_token is not supported. Use login_hint.")
+        if "id_token_hint" in form:
+            return _from_id_token(call, form["id_token_hint"])
+    with refusing_as("unknown_user_id"):
+        return _from_login_hint(form["login_hint"], call.config.issuer)
+
+
+def _from_login_hint(hint: str, issuer: str) -> Hint:
+    if len(hint) > MAX_LENGTH:
+        raise Invalid(f"login_hint is longer than {MAX_LENGTH} characters.")
+    if hint.startswith("role:") and hint != "role:":
+        return Hint(role=None if hint == "role:*" else hint.removeprefix("role:"))
+    if not hint.lstrip().startswith("{"):
+        return Hint(name=hint)
+    match strict_json.loads(hint, "login_hint"):
+        case {"format": "iss_sub", "iss": str(stated_issuer), "sub": str(subject)}:  # RFC 9493
+            # Auth0's SDKs write https even when they talk to a development server over http.
+            is_ours = stated_issuer.removesuffix("/") == issuer.replace("http:", "https:", 1)
+            return Hint(identity=(issuer if is_ours else stated_issuer, subject))
+    raise Invalid("A JSON login_hint needs 'format' iss_sub, 'iss' and 'sub'.")
+
+
+def _from_id_token(call: Call, token: str) -> Hint:
+    unverified = jose.parse(token, "id_token_hint")
+    unverified.check_type("jwt")
+    claims = unverified.verify(call.config.public_keys)
+    claims.expect("iss", call.config.issuer)
+    claims.expect("aud", call.party.id)
+    if claims.time("exp") + ID_TOKEN_GRACE <= call.server.clock():
+        raise claims.fault("expired too long ago")
+    return Hint(identity=(call.config.issuer, claims.text("sub")))

@@ -1,0 +1,52 @@
+"""Parameters that the backchannel and the token endpoint read alike."""
+
+from collections.abc import Collection, Mapping
+
+from authz_server.refusal import Refusal, refusing_as
+from sayso import strict_json, urls
+from sayso.errors import Invalid
+from sayso.revision import canonical
+from sayso.strict_json import Object
+
+
+def scope(requested: str, registered: Collection[str]) -> str:
+    """RFC 6749 §3.3."""
+    names = [name for name in dict.fromkeys(requested.split(" ")) if name]
+    if not set(names) <= set(registered):
+        raise Refusal("invalid_scope", "A scope is not registered for this client.")
+    return " ".join(names)
+
+
+def target(form: Mapping[str, str]) -> str | None:
+    """The one resource named (RFC 8707 §2), under either of its names."""
+    named = [*form.get("resource", "").split(), *form.get("audience", "").split()]
+    with refusing_as("invalid_target"):
+        # Auth0's Python SDK writes an unset audience as "None".
+        targets = {urls.public_url(each) for each in named if each != "None"}
+        if len(targets) > 1:
+            raise Invalid("A token is for one resource. Name one.")
+    return targets.pop() if targets else None
+
+
+def choose_target(named: str | None, candidates: Collection[str]) -> str:
+    """RFC 9068 §3: with none named, the only one that would do."""
+    if named is None and len(candidates) == 1:
+        return next(iter(candidates))
+    if named is None:
+        raise Refusal("invalid_target", "Name the API in the resource parameter.")
+    if named not in candidates:
+        raise Refusal("invalid_target", "That resource is not registered for this request.")
+    return named
+
+
+def details(form: Mapping[str, str]) -> Object | None:
+    """The one entry of `authorization_details` (RFC 9396 §2), as yet unverified."""
+    if "authorization_details" not in form:
+        return None
+    with refusing_as("invalid_authorization_details"):
+        entries = strict_json.loads(form["authorization_details"], "authorization_details")
+        canonical(entries)
+        match entries:
+            case [{"type": str()} as entry]:
+                return dict(entry)
+        raise Invalid("authorization_details must be an array of one object, with a 'type'.")

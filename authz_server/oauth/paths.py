@@ -1,0 +1,10 @@
+"""Where the endpoints are, under the issuer."""
+
+BACKCHANNEL = "/bc-authorize"
+TOKEN = "/oauth/token"
+INTROSPECT = "/oauth/introspect"
+REVOKE = "/oauth/revoke"
+CLAIM = "/oauth/claim"
+REPORT = "/oauth/report"
+APPROVAL = "/oauth/approval"
+JWKS = "/jwks.json"

@@ -1,0 +1,61 @@
+"""Signed backchannel requests (CIBA §7.1.1)."""
+
+import json
+from collections.abc import Mapping
+
+from authz_server.config import Client
+from authz_server.oauth.call import Call
+from authz_server.refusal import Refusal, refusing_as
+from sayso import jose, web
+from sayso.errors import Invalid
+from sayso.ids import digest
+from sayso.single_use import SingleUse
+
+MAX_LIFETIME = 3600
+
+_TEXT_PARAMETERS = (
+    *("scope", "login_hint", "id_token_hint", "login_hint_token", "binding_message", "user_code"),
+    *("acr_values", "client_notification_token", "resource", "audience", "dpop_jkt"),
+)
+_PARAMETERS = (*_TEXT_PARAMETERS, "requested_expiry", "authorization_details")
+
+
+def parameters_of(call: Call, client: Client) -> Mapping[str, str]:
+    """The request's parameters, from its `request` JWT if it has one and else from its form."""
+    with refusing_as("invalid_request"):
+        if "request" not in call.form:
+            if client.signed_requests:
+                raise Invalid("This client is registered to sign its requests.")
+            return call.form
+        if any(name in call.form for name in _PARAMETERS):
+            raise Invalid("With a signed request, every parameter goes inside it.")
+        return _as_form(_verify(call, client))
+
+
+def _verify(call: Call, client: Client) -> jose.Claims:
+    unverified = jose.parse(call.form["request"], "The signed request", web.MAX_BODY_BYTES)
+    unverified.check_type("oauth-authz-req+jwt", "jwt", None)
+    claims = unverified.verify(client.keys)
+    claims.expect("iss", call.party.id)
+    if not {call.config.issuer, f"{call.config.issuer}/"} & set(claims.audiences()):
+        raise claims.fault("must have the issuer in 'aud'")
+    claims.time("iat")
+    expires_at = claims.check_lifetime(call.server.clock())
+    if expires_at - claims.time("nbf") > MAX_LIFETIME:
+        raise claims.fault(f"must have 'exp' within {MAX_LIFETIME} seconds of 'nbf'")
+    once = SingleUse(digest("request", call.party.id, claims.text("jti")), expires_at)
+    call.spend_once(once, Refusal("invalid_request", "The signed request was used before."))
+    return claims
+
+
+def _as_form(claims: jose.Claims) -> dict[str, str]:
+    form = {}
+    for name in _PARAMETERS:
+        value = claims.members.get(name, "")
+        if not isinstance(value, str):
+            if name in _TEXT_PARAMETERS:
+                raise claims.fault(f"needs '{name}' as text")
+            value = json.dumps(value)
+        if value:
+            form[name] = value
+    return form

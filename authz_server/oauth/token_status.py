@@ -1,0 +1,47 @@
+"""POST /oauth/introspect and /oauth/revoke."""
+
+from authz_server.approvals import revoking
+from authz_server.oauth import tokens
+from authz_server.oauth.call import Call
+from authz_server.store.transaction import Tx
+from sayso.access_token import AccessToken
+from sayso.strict_json import Object
+
+
+async def introspect(call: Call) -> Object:
+    """RFC 7662. It spends nothing, so it cannot stand in for a claim."""
+    token = tokens.recognise(call.config, call.required("token"))
+
+    def look_up(tx: Tx) -> Object:
+        # §2.2: a token that is not this caller's business is inactive, with no reason given.
+        is_theirs = token and call.party.id in (token.client_id, token.audience)
+        answer = described(token) if token and is_theirs and revoking.is_live(tx, token) else None
+        tx.audit("introspect", "active" if answer else "inactive", token_id=token and token.id)
+        return answer or {"active": False}
+
+    return await call.transact(look_up)
+
+
+def described(token: AccessToken) -> Object:
+    return {"active": True, "token_type": tokens.token_type(token.thumbprint), **token.claims}
+
+
+async def revoke(call: Call) -> Object:
+    """RFC 7009, for an access token or an `auth_req_id`. Only `state: revoked` is a promise."""
+    presented = call.required("token")
+    token = tokens.recognise(call.config, presented)
+
+    def take_back(tx: Tx) -> Object:
+        if token:
+            approval = revoking.revoke_token(tx, call.party.id, token)
+        else:
+            approval = revoking.revoke_request(tx, call.party.id, presented)
+        tx.audit("revoke", approval.state if approval else "no-approval")
+        if approval is None:
+            return {}
+        if approval.state == "claimed":
+            warning = "No more tokens or claims, but execution may already have begun."
+            return {"state": "claimed", "stopped": True, "detail": warning}
+        return {"state": approval.state}
+
+    return await call.transact(take_back)

@@ -1,0 +1,85 @@
+"""Writing and reading the tokens that this server signs."""
+
+from dataclasses import dataclass, field
+
+from authz_server.approvals.policy import METHODS, strength
+from authz_server.approvals.redeeming import Granted
+from authz_server.config import Config
+from sayso import access_token, jose
+from sayso.access_token import AccessToken
+from sayso.errors import Invalid
+from sayso.ids import new_secret
+from sayso.strict_json import Object
+
+APPROVAL_TOKEN_LIFETIME = 120
+CLIENT_TOKEN_LIFETIME = 300
+ID_TOKEN_LIFETIME = 300
+
+ACR = {method: f"urn:sayso:acr:{method}" for method in METHODS}
+_AMR = {"session": "pwd", "reauth": "pwd", "passkey": "pop"}  # RFC 8176 §2
+
+
+@dataclass(frozen=True)
+class Mint:
+    """Makes one token response, for one client and key."""
+
+    config: Config
+    client_id: str
+    thumbprint: str | None
+    token_id: str = field(default_factory=new_secret)
+
+    def for_client(self, resource: str, scope: str, now: int) -> Object:
+        claims = {"sub": self.client_id, "aud": resource, "scope": scope}
+        return self._response(claims, now, now + CLIENT_TOKEN_LIFETIME)
+
+    def for_approval(self, granted: Granted, now: int) -> Object:
+        approval, subject = granted.approval, granted.subject
+        weakest = min((vote.method for vote in granted.votes), key=strength)
+        person = {
+            "sub": subject.person.id,
+            "auth_time": subject.authenticated_at,
+            "acr": ACR[weakest],
+            "amr": [_AMR[subject.method]],
+        }
+        details = {"authorization_details": [granted.details]} if granted.details else {}
+        claims = {"aud": approval.resource, "scope": granted.scope, "approval_id": approval.id}
+        expires_at = min(now + APPROVAL_TOKEN_LIFETIME, approval.deadline)
+        response = self._response({**person, **claims, **details}, now, expires_at)
+        return {**response, **details, "id_token": self._id_token(person, now)}
+
+    def _response(self, claims: Object, now: int, expires_at: int) -> Object:
+        """RFC 9068 §2.2, RFC 9449 §6.1."""
+        claims = {
+            "iss": self.config.issuer,
+            "client_id": self.client_id,
+            "tenant": self.config.clients[self.client_id].tenant,
+            "jti": self.token_id,
+            "iat": now,
+            "exp": expires_at,
+            **claims,
+            **({"cnf": {"jkt": self.thumbprint}} if self.thumbprint else {}),
+        }
+        return {
+            "access_token": jose.sign(self.config.signing_key, access_token.TYPE, claims),
+            "token_type": token_type(self.thumbprint),
+            "expires_in": expires_at - now,
+            "scope": claims["scope"],
+        }
+
+    def _id_token(self, person: Object, now: int) -> str:
+        """OpenID Connect Core §2."""
+        claims = {"iss": self.config.issuer, "aud": self.client_id, **person}
+        lifetime = {"iat": now, "exp": now + ID_TOKEN_LIFETIME}
+        return jose.sign(self.config.signing_key, "JWT", {**claims, **lifetime})
+
+
+def token_type(thumbprint: str | None) -> str:
+    return "DPoP" if thumbprint else "Bearer"
+
+
+def recognise(config: Config, presented: str) -> AccessToken | None:
+    """An access token that we signed, expired or not."""
+    try:
+        return access_token.verify(access_token.parse(presented), config.public_keys, config.issuer)
+    except Invalid:
+        return None

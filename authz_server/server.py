@@ -1,0 +1,115 @@
+"""One running server: its database, its background work, and the way into a transaction."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import TypeVar
+
+from sqlalchemy import Connection, delete
+
+from authz_server.approvals import lifecycle
+from authz_server.config import Config
+from authz_server.delivery import pings
+from authz_server.delivery.wakeups import Wakeups, find_decided_elsewhere
+from authz_server.refusal import Refusal
+from authz_server.store import tables
+from authz_server.store.database import UNAVAILABLE, open_database
+from authz_server.store.transaction import Tx
+from sayso.background import repeating
+from sayso.clock import SKEW, Clock
+from sayso.dpop import Nonces
+from sayso.ids import new_id
+from sayso.storage.audit import AnonymousBudget, Trail
+from sayso.storage.outbox import Handler, Worker
+
+log = logging.getLogger("sayso")
+T = TypeVar("T")
+
+
+class Server:
+    """Holds nothing that correctness rests on, so any number may serve one database."""
+
+    def __init__(self, config: Config, clock: Clock = time.time) -> None:
+        self.config, self.clock = config, clock
+        self.nonces = Nonces(config.signing_key, config.issuer) if config.dpop_nonces else None
+        self.wakeups = Wakeups()
+        self._database = open_database(config.database)
+        self._anonymous = AnonymousBudget()
+        self._mail_waiting = asyncio.Event()
+        handlers = {"ping": Handler(partial(pings.deliver, config), pings.MAX_ATTEMPTS)}
+        self.outbox = Worker(tables.outbox, self._database.run, handlers, clock)
+
+    async def transact(self, event: str, trail: Trail, work: Callable[[Tx], T]) -> T:
+        """Run `work` as one transaction. A `Refusal` commits, with its audit row, and is raised."""
+
+        def attempt(db: Connection) -> tuple[Tx, T | Refusal]:
+            tx = Tx(db, self.config, self.clock(), trail)
+            try:
+                return tx, work(tx)
+            except Refusal as refusal:
+                if self._is_worth_a_row(tx, refusal):
+                    tx.audit(event, refusal.code, refusal.description)
+                refusal.needs_audit = False
+                return tx, refusal
+
+        try:
+            tx, outcome = await self._database.run(attempt)
+        except UNAVAILABLE as failure:
+            log.error("%s: the database failed: %s", trail.request_id, type(failure).__name__)
+            raise _unavailable() from None
+        self.wakeups.wake(tx.decided)
+        if tx.has_mail:
+            self._mail_waiting.set()
+        if isinstance(outcome, Refusal):
+            raise outcome
+        return outcome
+
+    def _is_worth_a_row(self, tx: Tx, refusal: Refusal) -> bool:
+        is_known = tx.trail.credential or tx.trail.person_id
+        return refusal.needs_audit and bool(is_known or self._anonymous.allows(tx.now))
+
+    async def sweep(self) -> None:
+        trail = Trail(new_id("sweep"))
+        while await self.transact("sweep", trail, lifecycle.sweep) == lifecycle.SWEEP_BATCH:
+            pass
+        await self.transact("sweep", trail, _forget_expired_rows)
+
+    async def watch_other_replicas(self) -> None:
+        if self.wakeups.count:
+            await self.transact("watch", Trail(new_id("watch")), find_decided_elsewhere)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            async with (
+                repeating(self.sweep, 5),
+                repeating(self.watch_other_replicas, 0.5),
+                repeating(self.outbox.deliver_due, 1, sooner=self._mail_waiting),
+            ):
+                yield
+        finally:
+            await self.close()
+
+    async def close(self) -> None:
+        await self._database.close()
+
+
+def _forget_expired_rows(tx: Tx) -> None:
+    tables.replays.sweep(tx.db, tx.now)
+    for column in (
+        tables.sessions.c.expires_at,
+        tables.counters.c.expires_at,
+        tables.revoked_tokens.c.expires_at,
+        tables.requests.c.forget_at,
+    ):
+        tx.db.execute(delete(column.table).where(column < int(tx.now) - SKEW))
+
+
+def _unavailable() -> Refusal:
+    description = "The server's database cannot be used just now. Try again."
+    return Refusal(
+        "temporarily_unavailable", description, headers={"Retry-After": "1"}, routine=True
+    )

@@ -1,0 +1,66 @@
+"""The kinds of value that sayso.toml holds."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+from sayso import urls
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+MAX_DURATION_DAYS = 365
+
+
+class Section(BaseModel):
+    """A table of the file. An unknown key is an error, since it may be a mistyped safeguard."""
+
+    model_config = ConfigDict(
+        strict=True, extra="forbid", frozen=True, arbitrary_types_allowed=True
+    )
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the file's relative paths and `env:NAME` values refer to."""
+
+    folder: Path
+    environment: Mapping[str, str]
+
+
+def surroundings(info: ValidationInfo) -> Surroundings:
+    context = info.context
+    if not isinstance(context, Surroundings):
+        raise TypeError("Use authz_server.config.load.")
+    return context
+
+
+def resolve_env(value: str, info: ValidationInfo) -> str:
+    if not value.startswith("env:"):
+        return value
+    name = value.removeprefix("env:")
+    if not (found := surroundings(info).environment.get(name)):
+        raise ValueError(f"set {name} in the environment")
+    return found
+
+
+def resolve_path(value: Any, info: ValidationInfo) -> Path:
+    if not isinstance(value, str):
+        raise ValueError("write the path of a file, in quotes")
+    return surroundings(info).folder / value
+
+
+def _seconds(value: Any) -> int:
+    found = isinstance(value, str) and re.fullmatch(r"([0-9]{1,8}) ?([smhd])", value.lower())
+    if not found:
+        raise ValueError('write a duration such as "90s", "15m", "24h" or "7d"')
+    if not 0 < (seconds := int(found[1]) * _SECONDS[found[2]]) <= MAX_DURATION_DAYS * 86400:
+        raise ValueError(f"a duration is between 1s and {MAX_DURATION_DAYS}d")
+    return seconds
+
+
+Duration = Annotated[int, BeforeValidator(_seconds)]
+PublicUrl = Annotated[str, AfterValidator(resolve_env), AfterValidator(urls.public_url)]
+Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$")]

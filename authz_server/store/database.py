@@ -1,0 +1,151 @@
+"""Runs each piece of work, a plain function of a connection, as one durable transaction."""
+
+import asyncio
+import queue
+import sqlite3
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from sqlalchemy import Connection, Engine, create_engine, event
+from sqlalchemy.exc import SQLAlchemyError
+
+from sayso.errors import ConfigError
+from sayso.storage.migrate import migrate as run_migrations
+
+T = TypeVar("T")
+_Job = tuple[Callable[[Connection], Any], Future[Any]]
+
+MAX_GROUP = 64
+MAX_WAITING = 10_000
+POOL_SIZE = 16
+WAIT_SECONDS = 10
+
+
+class Overloaded(Exception):
+    """More work is waiting than the database can be expected to do in time."""
+
+
+UNAVAILABLE = (SQLAlchemyError, sqlite3.Error, Overloaded)
+
+
+class Database(Protocol):
+    async def run(self, work: Callable[[Connection], T], /) -> T: ...
+
+    async def close(self) -> None: ...
+
+
+def open_database(url: str) -> Database:
+    return _SQLite(url) if url.startswith("sqlite") else _PostgreSQL(url)
+
+
+def migrate(url: str) -> None:
+    engine = blocking_engine(url)
+    try:
+        run_migrations(engine, Path(__file__).with_name("migrations"), "server_version")
+    finally:
+        engine.dispose()
+
+
+def blocking_engine(url: str) -> Engine:
+    try:
+        engine = create_engine(url, hide_parameters=True)
+    except ImportError:
+        raise ConfigError(
+            "PostgreSQL needs its driver: install Sayso's 'postgres' extra."
+        ) from None
+    if engine.dialect.name == "sqlite":
+        event.listen(engine, "connect", _make_durable)
+        # A deferred BEGIN fails at once when it must upgrade to a write lock that another holds.
+        event.listen(engine, "begin", lambda db: db.exec_driver_sql("BEGIN IMMEDIATE"))
+    return engine
+
+
+def _make_durable(driver: sqlite3.Connection, _: object) -> None:
+    driver.isolation_level = None  # we say BEGIN ourselves
+    driver.execute(f"PRAGMA busy_timeout={WAIT_SECONDS * 1000}")
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        driver.execute(f"PRAGMA {pragma}")
+
+
+class _SQLite:
+    """One writer thread. Whatever is waiting shares a commit, with a savepoint each."""
+
+    def __init__(self, url: str) -> None:
+        self._engine = blocking_engine(url)
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._writer = threading.Thread(target=self._write, name="sayso-writer", daemon=True)
+        self._writer.start()
+
+    async def run(self, work: Callable[[Connection], T], /) -> T:
+        if self._jobs.qsize() >= MAX_WAITING or not self._writer.is_alive():
+            raise Overloaded
+        result: Future[T] = Future()
+        self._jobs.put((work, result))
+        return await asyncio.wrap_future(result)
+
+    async def close(self) -> None:
+        self._jobs.put(None)
+        await asyncio.to_thread(self._writer.join)
+        self._engine.dispose()
+
+    def _write(self) -> None:
+        while True:
+            group = [self._jobs.get()]
+            while len(group) < MAX_GROUP and not self._jobs.empty():
+                group.append(self._jobs.get())
+            self._commit([job for job in group if job and job[1].set_running_or_notify_cancel()])
+            if None in group:
+                return
+
+    def _commit(self, group: list[_Job]) -> None:
+        """No caller hears a result until the commit has reached the disk."""
+        try:
+            with self._engine.begin() as db:
+                outcomes = [_under_savepoint(db, work) for work, _ in group]
+        except Exception as failure:
+            outcomes = [(None, failure)] * len(group)
+        for (_, result), (value, error) in zip(group, outcomes, strict=True):
+            if error is None:
+                result.set_result(value)
+            else:
+                result.set_exception(error)
+
+
+def _under_savepoint(
+    db: Connection, work: Callable[[Connection], Any]
+) -> tuple[Any, Exception | None]:
+    driver: Any = db.connection.driver_connection
+    driver.execute("SAVEPOINT job")
+    try:
+        return work(db), None
+    except Exception as failure:
+        driver.execute("ROLLBACK TO job")  # if this fails too, so does the whole group
+        return None, failure
+    finally:
+        driver.execute("RELEASE job")
+
+
+class _PostgreSQL:
+    """A transaction each: a shared one would hold row locks across unrelated requests."""
+
+    def __init__(self, url: str) -> None:
+        from sqlalchemy.ext.asyncio import create_async_engine  # part of the `postgres` extra
+
+        self._engine = create_async_engine(
+            url,
+            hide_parameters=True,
+            isolation_level="READ COMMITTED",  # what follows a lock must see what came before it
+            pool_size=POOL_SIZE,
+            max_overflow=0,
+            pool_timeout=WAIT_SECONDS,
+        )
+
+    async def run(self, work: Callable[[Connection], T], /) -> T:
+        async with self._engine.begin() as db:
+            return await db.run_sync(work)
+
+    async def close(self) -> None:
+        await self._engine.dispose()

@@ -1,0 +1,184 @@
+"""The server's tables. Times are seconds since the epoch, on the server's clock."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    text,
+)
+
+from sayso.storage.audit import AuditLog
+from sayso.storage.outbox import Outbox
+from sayso.storage.replays import Replays
+
+metadata = MetaData()
+
+replays = Replays(metadata, "replays")
+audit = AuditLog(metadata, "audit")
+outbox = Outbox(metadata, "outbox")
+
+people = Table(
+    "people",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("username", String, nullable=False, unique=True),
+    Column("name", String, nullable=False),
+    Column("email", String, index=True),
+    Column("password_hash", String),
+    Column("disabled", Boolean, nullable=False),
+)
+
+roles = Table(
+    "roles",
+    metadata,
+    Column("person_id", ForeignKey("people.id"), primary_key=True),
+    Column("role", String, primary_key=True, index=True),
+)
+
+# Identities at other issuers, which the operator has linked to a person.
+identities = Table(
+    "identities",
+    metadata,
+    Column("issuer", String, primary_key=True),
+    Column("subject", String, primary_key=True),
+    Column("person_id", ForeignKey("people.id"), nullable=False, index=True),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("secret_hash", String, primary_key=True),
+    Column("person_id", ForeignKey("people.id"), nullable=False, index=True),
+    Column("signed_in_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger, nullable=False, index=True),
+)
+
+disabled_clients = Table(
+    "disabled_clients",
+    metadata,
+    Column("client_id", String, primary_key=True),
+)
+
+counters = Table(
+    "counters",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("hits", Integer, nullable=False),
+    Column("expires_at", BigInteger, nullable=False, index=True),
+)
+
+# Apart from `approvals`, so that a poll never reads a large document.
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("fingerprint", String, primary_key=True),
+    Column("document", String, nullable=False),
+    Column("signed", String),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("client_id", String, nullable=False),
+    # The revision.
+    Column("fingerprint", ForeignKey("revisions.fingerprint"), nullable=False, index=True),
+    Column("resource", String, nullable=False),
+    Column("type", String, nullable=False),
+    Column("identifier", String, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("stated_by", String, nullable=False),
+    Column("on_behalf_of", String),
+    Column("not_after", BigInteger, nullable=False),
+    # The rule that the revision meets, under the policy of that version.
+    Column("policy_version", String, nullable=False),
+    Column("role", String),
+    Column("votes_needed", Integer, nullable=False),
+    Column("method", String, nullable=False),
+    Column("valid_for", Integer, nullable=False),
+    # What the first request added.
+    Column("named_person_id", ForeignKey("people.id")),
+    Column("named_role", String),
+    Column("asked_method", String, nullable=False),
+    Column("scope", String, nullable=False),
+    Column("binding_code", String, nullable=False),
+    Column("binding_message", String),
+    # Its life.
+    Column("state", String, nullable=False),
+    Column("deadline", BigInteger, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("changed_at", Double, nullable=False, index=True),
+    Column("approved_at", BigInteger),
+    Column("stopped", Boolean, nullable=False),
+    Column("reason", String),
+    Column("comment", String),
+    Column("execution_id", String),
+    Index(
+        "one_approval_per_fingerprint",
+        "fingerprint",
+        unique=True,
+        sqlite_where=text("state <> 'expired'"),
+        postgresql_where=text("state <> 'expired'"),
+    ),
+    Index("approvals_by_proposal", "resource", "identifier"),
+    Index("approvals_by_deadline", "state", "deadline"),
+)
+
+votes = Table(
+    "votes",
+    metadata,
+    Column("approval_id", ForeignKey("approvals.id"), primary_key=True),
+    Column("person_id", ForeignKey("people.id"), primary_key=True),
+    Column("decision", String, primary_key=True),
+    Column("role", String),
+    Column("method", String, nullable=False),
+    Column("policy_version", String, nullable=False),
+    Column("fingerprint", String, nullable=False),
+    Column("authenticated_at", BigInteger, nullable=False),
+    Column("cast_at", Double, nullable=False),
+    Index("votes_by_person", "person_id", "cast_at"),
+)
+
+# One row for each `auth_req_id`. Several may belong to one approval.
+requests = Table(
+    "requests",
+    metadata,
+    Column("id_hash", String, primary_key=True),
+    Column("approval_id", ForeignKey("approvals.id"), nullable=False, index=True),
+    Column("client_id", String, nullable=False),
+    Column("named_person_id", ForeignKey("people.id")),
+    Column("scope", String, nullable=False),
+    Column("pinned_key", String),
+    Column("ping", String),
+    Column("expires_at", BigInteger, nullable=False),
+    Column("next_poll_at", Double, nullable=False),
+    Column("redeemed", Boolean, nullable=False),
+    Column("forget_at", BigInteger, nullable=False, index=True),
+)
+
+reports = Table(
+    "reports",
+    metadata,
+    Column("resource", String, primary_key=True),
+    Column("fingerprint", String, primary_key=True),
+    Column("state", String, primary_key=True),
+    Column("signed", String, nullable=False),
+    Column("received_at", Double, nullable=False),
+)
+
+# Only tokens with no approval behind them. The others are revoked through their approval.
+revoked_tokens = Table(
+    "revoked_tokens",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("expires_at", BigInteger, nullable=False, index=True),
+)
