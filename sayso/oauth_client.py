@@ -3,6 +3,7 @@
 import ssl
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import httpx
 
@@ -50,6 +51,16 @@ def json_of(response: httpx.Response) -> Object:
     except ValueError:
         return {}
     return body if isinstance(body, dict) else {}
+
+
+def client_options(url: str) -> dict[str, Any]:
+    """For an httpx client of `url`. A proxy from the environment cannot reach our loopback."""
+    return {
+        "verify": tls_context(),
+        "trust_env": not urls.is_loopback(httpx.URL(url).host),
+        # Shorter than servers keep an idle connection, so that we seldom write to a closing one.
+        "limits": httpx.Limits(max_connections=100, keepalive_expiry=2),
+    }
 
 
 @cache

@@ -1,0 +1,1 @@
+"""The approver's pages. They hold no SQL, and are the only place that casts votes."""

@@ -1,0 +1,183 @@
+"""What every page does around its handler: bounded input, CSRF, the session, safe headers."""
+
+import hmac
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+import jinja2
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from authz_server.directory import sessions
+from authz_server.directory.sessions import Session
+from authz_server.refusal import Refusal, refusing_as
+from authz_server.server import Server
+from authz_server.store.transaction import Tx
+from sayso import urls, web
+from sayso.errors import Invalid
+from sayso.ids import digest, new_secret
+from sayso.storage.audit import Trail
+
+log = logging.getLogger("sayso")
+T = TypeVar("T")
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Frame-Options": "DENY",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",  # with no-referrer, forms would post `Origin: null`
+}
+
+
+class SignedOut(Refusal):
+    def __init__(self, *, routine: bool) -> None:
+        super().__init__("access_denied", "Sign in first.", routine=routine)
+
+
+@dataclass
+class Visit:
+    """One request from a browser. Only the cookie says who it is: no token counts here."""
+
+    server: Server
+    templates: jinja2.Environment
+    request: Request
+    event: str
+    form: dict[str, str] = field(default_factory=dict)
+    query: dict[str, str] = field(default_factory=dict)
+    session: Session | None = None
+
+    def __post_init__(self) -> None:
+        self.trail = Trail(web.request_id(self.request))
+        self.base = urls.path_of(self.server.config.issuer) + "/consent"
+        self._is_https = self.server.config.issuer.startswith("https:")
+        # Before signing in, the secret only anchors the form's CSRF token. Signing in replaces it.
+        self._sent_secret = self.request.cookies.get(self._cookie_name)
+        self.secret = self._sent_secret or new_secret()
+
+    @property
+    def _cookie_name(self) -> str:
+        return "__Secure-sayso" if self._is_https else "sayso"
+
+    @property
+    def csrf_token(self) -> str:
+        return digest("csrf", self.secret)
+
+    async def transact(self, work: Callable[[Tx], T]) -> T:
+        return await self.server.transact(self.event, self.trail, work)
+
+    async def signed_in(self, work: Callable[[Tx, Session], T]) -> T:
+        """Check the session and do `work`, in one transaction."""
+
+        def with_session(tx: Tx) -> T:
+            self.session = sessions.find(tx, self.secret)
+            if self.session is None:
+                is_browsing = not self.form and "Authorization" not in self.request.headers
+                raise SignedOut(routine=is_browsing)
+            return work(tx, self.session)
+
+        return await self.transact(with_session)
+
+    def render(self, template: str, refusal: Refusal | None = None, **context: Any) -> Response:
+        page = self.templates.get_template(template).render(
+            base=self.base,
+            csrf_token=self.csrf_token,
+            me=self.session.person if self.session else None,
+            now=self.server.clock(),
+            refusal=refusal,
+            request_id=self.trail.request_id,
+            **context,
+        )
+        return HTMLResponse(page, *((refusal.status, refusal.headers) if refusal else ()))
+
+    def redirect(self, path: str) -> Response:
+        return RedirectResponse(f"{self.server.config.issuer}/consent{path}", 303)
+
+    async def read(self) -> None:
+        with refusing_as("invalid_request"):
+            body = await web.read_body(self.request)
+            self.query = web.parse_form(self.request.scope["query_string"])
+            if not all(each.isprintable() for each in self.request.path_params.values()):
+                raise Invalid("The address holds a control character.")
+            if self.request.method == "POST":
+                if web.media_type(self.request) != web.FORM:
+                    raise Invalid(f"Send the form as {web.FORM}.")
+                self.form = web.parse_form(body)
+                self._check_comes_from_our_page()
+
+    def _check_comes_from_our_page(self) -> None:
+        origin = urls.origin_of(self.server.config.issuer)
+        headers = self.request.headers
+        if not (
+            hmac.compare_digest(self.form.get("csrf_token", "").encode(), self.csrf_token.encode())
+            and headers.get("Origin", origin) == origin
+            and headers.get("Sec-Fetch-Site", "same-origin") in ("same-origin", "none")
+        ):
+            description = "That form is out of date or came from another site. Open the page again."
+            raise Refusal("access_denied", description)
+
+    def finish(self, response: Response) -> Response:
+        response.headers.update(HEADERS)
+        # A forged post arrives without the cookie, and its refusal must not replace the real one.
+        if self.secret != self._sent_secret and response.status_code < 400:
+            # Lax, so that a link from a notification arrives signed in. No GET changes anything.
+            response.set_cookie(
+                self._cookie_name,
+                self.secret,
+                max_age=sessions.LIFETIME,
+                path=self.base,
+                secure=self._is_https,
+                httponly=True,
+                samesite="lax",
+            )
+        return response
+
+
+Handler = Callable[[Visit], Awaitable[Response]]
+
+
+@dataclass(frozen=True)
+class Page:
+    server: Server
+    templates: jinja2.Environment
+    event: str
+    handlers: Mapping[str, Handler]
+
+    async def serve(self, request: Request) -> Response:
+        visit = Visit(self.server, self.templates, request, self.event)
+        try:
+            response = await self._handle(visit)
+        except SignedOut:
+            response = _to_sign_in(visit)
+        except Refusal as refusal:
+            response = visit.render("refusal.html", refusal)
+        except Exception:
+            log.exception("%s failed.", visit.trail.request_id)
+            response = visit.render("refusal.html", Refusal("server_error", "The server failed."))
+        return visit.finish(response)
+
+    async def _handle(self, visit: Visit) -> Response:
+        try:
+            method = visit.request.method.replace("HEAD", "GET")
+            if method not in self.handlers:
+                allowed = {"Allow": ", ".join(self.handlers)}
+                description = "This page does not take that method."
+                raise Refusal("invalid_request", description, status=405, headers=allowed)
+            await visit.read()
+            return await self.handlers[method](visit)
+        except Refusal as refusal:
+            if refusal.needs_audit:
+                await visit.transact(refusal.throw)
+            raise
+
+
+def _to_sign_in(visit: Visit) -> Response:
+    approval_id = visit.request.path_params.get("id")
+    return visit.redirect(
+        "/login" + (f"?{urlencode({'next': approval_id})}" if approval_id else "")
+    )
