@@ -1,0 +1,101 @@
+"""The guard's calls to the authorization server. Each is safe to repeat."""
+
+import asyncio
+import logging
+import math
+from contextlib import suppress
+
+import httpx
+
+from sayso.clock import Clock
+from sayso.errors import Invalid
+from sayso.keys import PublicKey, public_key
+from sayso.oauth_client import Credentials, client_options, json_of
+from sayso.problems import Problem
+from sayso.report import Report
+from sayso.storage.outbox import Message, Retry
+from sayso.strict_json import Object
+
+log = logging.getLogger("sayso")
+
+TIMEOUT = 5
+KEYS_FRESH_FOR = 300
+KEYS_RETRY_AFTER = 10  # so that tokens with invented key ids cannot make us flood the server
+
+
+class Authority:
+    def __init__(self, credentials: Credentials, clock: Clock) -> None:
+        self._credentials, self._clock = credentials, clock
+        self._http: tuple[asyncio.AbstractEventLoop, httpx.AsyncClient] | None = None
+        self._keys: list[PublicKey] = []
+        self._keys_fetched_at = -math.inf
+
+    async def keys(self, wanted_id: object) -> list[PublicKey]:
+        """The issuer's keys. While it is down, the last ones that we saw go on serving."""
+        is_known = any(key.kid == wanted_id for key in self._keys)
+        age = self._clock() - self._keys_fetched_at
+        if not self._keys:
+            await self._fetch_keys()
+        elif age > (KEYS_FRESH_FOR if is_known else KEYS_RETRY_AFTER):
+            with suppress(Problem):
+                await self._fetch_keys()
+        return self._keys
+
+    async def claim(self, token: str) -> Object:
+        answer = await self._call("/oauth/claim", {"token": token})
+        if not isinstance(answer.get("active"), bool):
+            raise _unavailable("/oauth/claim", "no verdict")
+        return answer
+
+    async def approval(self, fingerprint: str) -> Object:
+        """The approval's status, with no `state` if nobody has asked for it yet."""
+        return await self._call("/oauth/approval", {"fingerprint": fingerprint})
+
+    async def deliver_report(self, message: Message) -> None:
+        us = self._credentials
+        signed = Report(**message.payload).sign(us.key, us.client_id, us.issuer, self._clock())
+        try:
+            await self._call("/oauth/report", {"report": signed})
+        except Problem:
+            raise Retry("The authorization server did not take the report.") from None
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http[1].aclose()
+        self._http = None
+
+    async def _fetch_keys(self) -> None:
+        self._keys_fetched_at = self._clock()
+        published = (await self._call("/jwks.json")).get("keys")
+        try:
+            self._keys = [public_key(each) for each in published or [None]]
+        except (Invalid, TypeError):
+            raise _unavailable("/jwks.json", "no usable keys") from None
+
+    async def _call(self, path: str, form: dict[str, str] | None = None) -> Object:
+        try:
+            try:
+                response = await self._send(path, form)
+            except (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
+                response = await self._send(path, form)  # an idle connection was closed under us
+        except httpx.HTTPError as failure:
+            raise _unavailable(path, type(failure).__name__) from None
+        body = json_of(response)
+        if path == "/oauth/approval" and body.get("error") == "not_found":
+            return {}
+        if response.status_code != 200:
+            raise _unavailable(path, f"{response.status_code} {body.get('error_description', '')}")
+        return body
+
+    async def _send(self, path: str, form: dict[str, str] | None) -> httpx.Response:
+        url, loop = self._credentials.issuer + path, asyncio.get_running_loop()
+        if self._http is None or self._http[0] is not loop:  # connections belong to one loop
+            self._http = loop, httpx.AsyncClient(timeout=TIMEOUT, **client_options(url))
+        if form is None:
+            return await self._http[1].get(url)
+        return await self._http[1].post(url, data=form | self._credentials.form(self._clock()))
+
+
+def _unavailable(path: str, why: str) -> Problem:
+    log.warning("The authorization server's %s failed: %s", path, why)
+    return Problem("authorization-unavailable")

@@ -1,0 +1,237 @@
+"""Executing an approved proposal, at most once.
+
+Step 1, the token and its proof, is in `authentication`. Step 7, the outside call, is in `effects`.
+Nothing before step 5 touches the approval.
+"""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NoReturn
+
+from pydantic import BaseModel, Field
+from starlette.responses import JSONResponse, Response
+
+from sayso.guard import executions, headers, proposals, proposing
+from sayso.guard.authentication import check_unexpired
+from sayso.guard.declarations import Action, validated
+from sayso.guard.endpoint import Call
+from sayso.guard.executions import UNSETTLED, Execution
+from sayso.guard.hooks import Refuse, problem_for
+from sayso.guard.proposals import Proposal, Wish
+from sayso.guard.store import Step
+from sayso.ids import digest, new_id
+from sayso.problems import Problem
+from sayso.report import OUTCOMES
+from sayso.storage.locks import lock
+from sayso.strict_json import Object
+
+
+class _Body(BaseModel):
+    """An id and nothing else: there is no argument to tamper with."""
+
+    proposal: str = Field(min_length=1, max_length=255)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    action: Action
+    call: Call
+    proposal_id: str
+    tags: list[str]
+    key: str
+
+    @property
+    def request_hash(self) -> str:
+        return digest(self.action.name, self.proposal_id, self.tags)
+
+
+class _Replay(Exception):
+    """Ends the attempt from any step: this key's execution exists, and its answer is ours."""
+
+    def __init__(self, execution: Execution) -> None:
+        self.execution = execution
+
+
+async def execute(action: Action, call: Call) -> Response:
+    attempt = _read_headers_and_body(action, call)  # step 2
+    try:
+        await call.step(lambda step: _executable(step, attempt))  # steps 3 and 4
+        await _claim(attempt)  # step 5
+        execution = await call.step(lambda step: _commit(step, attempt))  # steps 6 and 7
+    except _Replay as replay:
+        earlier = replay.execution
+        await call.step(lambda step: step.audit("execution", "replayed", earlier.id))
+        return _answer(attempt, earlier, {"Idempotent-Replayed": "true"})
+    with suppress(Problem):  # it has begun, so an error here must not say that it has not
+        execution = await call.step(lambda step: executions.get(step, id=execution.id))
+    return _answer(attempt, execution, {})
+
+
+async def read(action: Action, call: Call) -> Response:
+    def look_up(step: Step) -> Execution:
+        if not (execution := executions.find(step, id=call.request.path_params["id"])):
+            raise Problem("not-found", "There is no such execution.")
+        proposing.readable(step, action, call, execution.proposal_id)
+        return execution
+
+    return JSONResponse((await call.step(look_up)).to_json())
+
+
+def _read_headers_and_body(action: Action, call: Call) -> Attempt:
+    key = call.trail.idempotency_key = headers.idempotency_key(call.request.headers)
+    if key is None:
+        raise Problem("idempotency-key-missing")
+    tags = headers.if_match(call.request.headers)
+    return Attempt(action, call, validated(_Body, call.json()).model_dump()["proposal"], tags, key)
+
+
+def _executable(step: Step, attempt: Attempt) -> tuple[Proposal, str]:
+    """The locked proposal and the key's hash, if all that we can check here allows execution."""
+    proposal, hashed_key = _unexecuted(step, attempt)
+    _check_open(proposal)
+    _check_approved_revision(attempt, proposal)
+    _check_terms_still_hold(step, attempt, proposal)
+    return proposal, hashed_key
+
+
+def _unexecuted(step: Step, attempt: Attempt) -> tuple[Proposal, str]:
+    # The same lock order as everywhere: key, then proposal. The person is not known until the
+    # proposal is read, so the lock covers this client's key for all its people.
+    token = attempt.call.token
+    lock(step.db, "key", token.tenant, token.client_id, attempt.key)
+    proposal = proposals.find(step, attempt.proposal_id)
+    is_granted = proposal is not None and proposing.is_granted(attempt.call, proposal)
+    owner = proposal.caller if proposal and is_granted else attempt.call.caller
+    hashed_key = proposals.key_hash("execute", owner, attempt.key)
+    _replay_if_key_was_used(step, attempt, hashed_key)
+    proposal = _check_token_covers(attempt, proposal)
+    if execution := executions.find(step, proposal_id=proposal.id):
+        raise Problem("already-executed", execution_uri=_uri(attempt, execution))
+    return proposal, hashed_key
+
+
+def _replay_if_key_was_used(step: Step, attempt: Attempt, hashed_key: str) -> None:
+    if not (execution := executions.find(step, key_hash=hashed_key)):
+        return
+    if execution.request_hash != attempt.request_hash:
+        raise Problem("idempotency-key-reused")
+    if execution.status == "executing" and step.now < execution.started_at + attempt.action.timeout:
+        raise Problem("request-in-progress")
+    raise _Replay(execution)
+
+
+def _check_token_covers(attempt: Attempt, proposal: Proposal | None) -> Proposal:
+    token = attempt.call.token
+    if not proposal or (proposal.revision.type, proposal.revision.tenant) != (
+        attempt.action.name,
+        token.tenant,
+    ):
+        raise Problem("not-found", "There is no such proposal.")
+    if token.details is None:
+        raise Problem("approval-required")
+    if not proposing.is_granted(attempt.call, proposal):
+        raise Problem("token-mismatch")
+    return proposal
+
+
+def _check_open(proposal: Proposal) -> None:
+    if proposal.status == "expired":
+        raise Problem("approval-expired", "The proposal has expired.")
+    if not proposal.is_open:
+        comment = {"comment": proposal.comment} if proposal.comment else {}
+        cause = f"The proposal is {proposal.status}."
+        raise Problem("approval-revoked", cause, reason=proposal.status, **comment)
+
+
+def _check_approved_revision(attempt: Attempt, proposal: Proposal) -> None:
+    granted = attempt.call.token.details or {}
+    proposing.check_revision(proposal, attempt.tags)
+    if granted.get("revision") != proposal.revision.revision:
+        raise proposing.revision_changed(proposal)
+    if granted.get("fingerprint") != proposal.revision.fingerprint:
+        raise Problem("token-mismatch")
+
+
+def _check_terms_still_hold(step: Step, attempt: Attempt, proposal: Proposal) -> None:
+    try:
+        wish = Wish.read(attempt.action, proposal.caller, json.loads(proposal.arguments))
+        today = proposals.revise(step, attempt.call.runtime, proposal, wish)
+    except (Refuse, Problem) as refusal:
+        # What was approved is no longer on offer, and there is no next revision to take its place.
+        proposals.close(step, proposal, "withdrawn", report="withdrawn")
+        problem = problem_for(refusal) if isinstance(refusal, Refuse) else refusal
+        problem.data["proposal_status"] = "withdrawn"
+        raise problem from None
+    if today is not proposal:
+        raise proposing.revision_changed(today)
+
+
+async def _claim(attempt: Attempt) -> None:
+    """Outside any transaction, so that no lock waits on the network."""
+    call = attempt.call
+    try:
+        verdict = await call.runtime.authority.claim(call.presented_token)
+    except Problem:
+        await call.step(lambda step: _unexecuted(step, attempt))  # a twin may have got through
+        raise
+    if not verdict["active"]:
+        await call.step(lambda step: _refuse_for(step, attempt, verdict))
+    # Were the type registered as declared, the client would have written the token's details.
+    if verdict.get("fingerprint") != (call.token.details or {}).get("fingerprint"):
+        raise Problem("token-mismatch")
+
+
+def _refuse_for(step: Step, attempt: Attempt, verdict: Object) -> NoReturn:
+    proposal, _ = _unexecuted(step, attempt)
+    reason = verdict.get("reason")
+    if reason in OUTCOMES:
+        raise Problem("already-executed", "The authorization server has its outcome.")
+    if reason == "superseded":
+        raise proposing.revision_changed(proposal)
+    if reason == "expired":
+        raise Problem("approval-expired")
+    if reason in ("token_expired", "invalid_token"):
+        raise Problem("invalid-token", "The authorization server does not accept it.")
+    _check_approved_revision(attempt, proposal)
+    if proposal.is_open:
+        # A twin request may hold an earlier claim. Closing under the lock makes our answer true.
+        report = "withdrawn" if verdict.get("stopped") else None
+        proposals.close(step, proposal, "revoked", report=report, comment=verdict.get("comment"))
+    why = {name: verdict[name] for name in ("reason", "comment") if name in verdict}
+    raise Problem("approval-revoked", **why)
+
+
+def _commit(step: Step, attempt: Attempt) -> Execution:
+    """The one transaction. If it rolls back, nothing has been spent."""
+    proposal, hashed_key = _executable(step, attempt)
+    token, action = attempt.call.token, attempt.action
+    check_unexpired(token, attempt.call.runtime.clock())  # we may have waited for locks
+    execution = Execution(
+        id=new_id("ex"),
+        proposal_id=proposal.id,
+        approval_id=str(token.approval_id),
+        key_hash=hashed_key,
+        request_hash=attempt.request_hash,
+        status="executing",
+        result=None,
+        started_at=step.now,
+    )
+    proposal = executions.begin(step, proposal, execution)
+    result = step.call_hook(action.hooks.apply, execution.as_run(proposal))
+    if action.optional_hook("send"):
+        step.send_after_commit("effect", {"execution_id": execution.id})
+    else:
+        executions.settle(step, proposal, execution.id, "executed", result)
+    return execution
+
+
+def _uri(attempt: Attempt, execution: Execution) -> str:
+    return f"{attempt.call.runtime.resource}{attempt.action.executions_path}/{execution.id}"
+
+
+def _answer(attempt: Attempt, execution: Execution, extra: dict[str, str]) -> Response:
+    status = 202 if execution.status in UNSETTLED else 201
+    return JSONResponse(
+        execution.to_json(), status, {"Location": _uri(attempt, execution), **extra}
+    )

@@ -1,0 +1,41 @@
+"""`Idempotency-Key` and `If-Match`."""
+
+import re
+
+from starlette.datastructures import Headers
+
+from sayso.problems import Problem
+
+MAX_KEY = 255
+MAX_TAGS = 16
+
+_QUOTED_KEY = re.compile(r'"((?:[ !#-\[\]-~]|\\["\\])+)"')  # RFC 9651 §3.3.3
+_BARE_KEY = re.compile(r"[!#-~]+")
+_TAG = r'(?:W/)?"[!#-~]*"'
+
+
+def idempotency_key(headers: Headers) -> str | None:
+    values = headers.getlist("Idempotency-Key")
+    if not values:
+        return None
+    if quoted := _QUOTED_KEY.fullmatch(values[0]):
+        key = re.sub(r"\\(.)", r"\1", quoted[1])
+    else:
+        key = values[0] if _BARE_KEY.fullmatch(values[0]) else ""
+    if len(values) > 1 or not 0 < len(key) <= MAX_KEY:
+        raise Problem("idempotency-key-invalid")
+    return key
+
+
+def etag(revision: int) -> str:
+    return f'"rev-{revision}"'
+
+
+def if_match(headers: Headers) -> list[str]:
+    """The tags, for strong comparison (RFC 9110 §13.1.1). `*` would pin no revision."""
+    value = ",".join(headers.getlist("If-Match")).strip()
+    if value in ("", "*"):
+        raise Problem("precondition-required")
+    if not re.fullmatch(rf"{_TAG}(?:[ \t]*,[ \t]*{_TAG}){{0,{MAX_TAGS - 1}}}", value):
+        raise Problem("invalid-request", 'If-Match must be a quoted tag, such as "rev-1".')
+    return re.findall(_TAG, value)

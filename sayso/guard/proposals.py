@@ -1,0 +1,225 @@
+"""Proposals and their revisions, as they are stored and as they change."""
+
+import json
+import uuid
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import BaseModel
+from sqlalchemy import insert, select, update
+
+from sayso.clock import to_rfc3339
+from sayso.errors import Invalid
+from sayso.guard import limits
+from sayso.guard.declarations import Action
+from sayso.guard.hooks import Caller, Draft, as_json
+from sayso.guard.runtime import Runtime
+from sayso.guard.store import Step
+from sayso.guard.tables import proposals, revisions
+from sayso.ids import digest, new_id
+from sayso.problems import Problem
+from sayso.report import Report
+from sayso.revision import Revision, canonical
+from sayso.strict_json import Object
+
+OPEN = ("pending_approval", "approved")
+FIRST_CHECK_AFTER = 5
+
+
+@dataclass(frozen=True)
+class Proposal:
+    id: str
+    status: str
+    comment: str | None
+    arguments: str
+    request_hash: str
+    created_at: float
+    revision: Revision  # the current one
+    signed: str
+    idempotency_key: str
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in OPEN
+
+    @property
+    def caller(self) -> Caller:
+        revision, person = self.revision, self.revision.on_behalf_of
+        return Caller(
+            client_id=revision.proposed_by,
+            tenant=revision.tenant,
+            on_behalf_of=person.model_dump() if person else None,
+        )
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What a caller asks for: the body as it came, and as the action's model read it."""
+
+    action: Action
+    caller: Caller
+    body: Object
+    args: BaseModel
+    reason: str | None
+
+    @classmethod
+    def read(cls, action: Action, caller: Caller, body: Object) -> "Wish":
+        return cls(action, caller, body, *action.read(body))
+
+
+def key_hash(purpose: str, caller: Caller, key: str) -> str:
+    """A key belongs to one client and person, so nobody else can find what it stored."""
+    return digest(purpose, caller.tenant, caller.client_id, as_json(caller.on_behalf_of), key)
+
+
+def find(step: Step, proposal_id: str) -> Proposal | None:
+    """The proposal, locked until the step ends, and expired if its time is up."""
+    row = step.db.execute(select(proposals).filter_by(id=proposal_id).with_for_update()).first()
+    if row is None:
+        return None
+    # Not a join: after waiting for the lock, PostgreSQL would pair the row with an old revision.
+    current = select(revisions).filter_by(proposal_id=row.id, revision=row.revision)
+    stored = step.db.execute(current).one()
+    proposal = Proposal(
+        id=row.id,
+        status=row.status,
+        comment=row.comment,
+        arguments=row.arguments,
+        request_hash=row.request_hash,
+        created_at=row.created_at,
+        revision=Revision.restore(stored.document),
+        signed=stored.signed,
+        idempotency_key=stored.idempotency_key,
+    )
+    _note_in_trail(step, proposal.revision)
+    if proposal.is_open and proposal.revision.expiry <= step.now:
+        return close(step, proposal, "expired", report="expired")
+    return proposal
+
+
+def get(step: Step, proposal_id: str) -> Proposal:
+    if proposal := find(step, proposal_id):
+        return proposal
+    raise Problem("not-found", "There is no such proposal.")
+
+
+def id_for_key(step: Step, hashed_key: str) -> str | None:
+    found: str | None = step.db.scalar(select(proposals.c.id).filter_by(key_hash=hashed_key))
+    return found
+
+
+def create(step: Step, runtime: Runtime, wish: Wish, hashed_key: str | None) -> Proposal:
+    revision = describe(step, runtime, wish, new_id("pr"), 1)
+    held = limits.check(step, wish.action.limits, revision)
+    step.db.execute(
+        insert(proposals).values(
+            id=revision.identifier,
+            action=wish.action.name,
+            tenant=revision.tenant,
+            client_id=revision.proposed_by,
+            key_hash=hashed_key,
+            request_hash=digest(wish.body),
+            created_at=step.now,
+            **_awaiting_approval(step, wish, revision),
+        )
+    )
+    limits.reserve(step, revision.identifier, held)
+    return _publish(step, runtime, revision)
+
+
+def revise(step: Step, runtime: Runtime, proposal: Proposal, wish: Wish) -> Proposal:
+    """Describe the wish afresh. A difference makes the next revision, and voids the one before."""
+    before = proposal.revision
+    revision = describe(step, runtime, wish, proposal.id, before.revision + 1)
+    if _substance(revision) == _substance(before):
+        return proposal
+    limits.reserve(step, proposal.id, limits.check(step, wish.action.limits, revision))
+    write(step, proposal, **_awaiting_approval(step, wish, revision))
+    send_report(step, Report(before.fingerprint, "superseded"))
+    return _publish(step, runtime, revision)
+
+
+def close(
+    step: Step, proposal: Proposal, status: str, *, report: str | None, comment: str | None = None
+) -> Proposal:
+    """End an open proposal. Its row is locked, so no execution can begin after this."""
+    write(step, proposal, status=status, comment=comment, check_at=None)
+    step.audit("proposal", status)
+    if report:
+        send_report(step, Report(proposal.revision.fingerprint, report))
+    return replace(proposal, status=status, comment=comment)
+
+
+def write(step: Step, proposal: Proposal, **changes: Any) -> None:
+    """One write, on the condition that the proposal is still as it was read."""
+    as_read = {"id": proposal.id, "status": proposal.status, "revision": proposal.revision.revision}
+    if step.db.execute(update(proposals).filter_by(**as_read).values(**changes)).rowcount != 1:
+        raise RuntimeError(f"Proposal {proposal.id} changed while it was locked.")
+
+
+def send_report(step: Step, report: Report) -> None:
+    step.send_after_commit("report", vars(report))
+
+
+def describe(step: Step, runtime: Runtime, wish: Wish, proposal_id: str, number: int) -> Revision:
+    action, caller = wish.action, wish.caller
+    draft: Draft = step.call_hook(action.hooks.describe, wish.args, caller)
+    document = {
+        "format": 1,
+        "resource": runtime.resource,
+        "tenant": caller.tenant,
+        "type": action.name,
+        "identifier": proposal_id,
+        "revision": number,
+        "stated_by": "resource",
+        "proposed_by": caller.client_id,
+        "executor": caller.client_id,
+        "on_behalf_of": caller.on_behalf_of,
+        "policy": action.policy,
+        "expires_at": to_rfc3339(step.now + action.expires_in),
+        "title": draft.title,
+        "summary": draft.summary,
+        "terms": draft.terms,
+        "note": wish.reason,
+    }
+    try:
+        return Revision.read(as_json(document))
+    except Invalid as fault:
+        raise Problem("action-refused", f"This cannot be shown to a person. {fault}") from None
+
+
+def _substance(revision: Revision) -> bytes:
+    """Compared as bytes, since Python holds 1 and True to be equal."""
+    return canonical([revision.summary, revision.terms, revision.policy])
+
+
+def _awaiting_approval(step: Step, wish: Wish, revision: Revision) -> Object:
+    return {
+        "status": "pending_approval",
+        "revision": revision.revision,
+        "arguments": json.dumps(wish.body),
+        "check_at": step.now + FIRST_CHECK_AFTER,
+    }
+
+
+def _publish(step: Step, runtime: Runtime, revision: Revision) -> Proposal:
+    step.db.execute(
+        insert(revisions).values(
+            proposal_id=revision.identifier,
+            revision=revision.revision,
+            document=revision.text,
+            signed=revision.sign(runtime.key, runtime.issuer, step.now),
+            idempotency_key=str(uuid.uuid4()),
+        )
+    )
+    proposal = get(step, revision.identifier)
+    step.audit("proposal", "proposed", f"revision {revision.revision}")
+    return proposal
+
+
+def _note_in_trail(step: Step, revision: Revision) -> None:
+    trail = step.trail
+    trail.object_id, trail.fingerprint = revision.identifier, revision.fingerprint
+    trail.policy_version, trail.tenant = revision.policy, trail.tenant or revision.tenant
+    if revision.on_behalf_of:
+        trail.person_id = revision.on_behalf_of.sub

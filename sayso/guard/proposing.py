@@ -1,0 +1,173 @@
+"""The routes of a proposal: make, read, revise and withdraw."""
+
+from collections.abc import Callable
+
+from starlette.responses import JSONResponse, Response
+
+from sayso.guard import decisions, executions, headers, proposals
+from sayso.guard.declarations import Action
+from sayso.guard.endpoint import Call
+from sayso.guard.limits import OverLimit
+from sayso.guard.proposals import Proposal, Wish
+from sayso.guard.store import Step
+from sayso.ids import digest
+from sayso.problems import Problem
+from sayso.storage.locks import lock
+
+MAX_HOLDERS_CHECKED = 20
+
+
+async def propose(action: Action, call: Call) -> Response:
+    call.require_scope(action.scope)
+    key = call.trail.idempotency_key = headers.idempotency_key(call.request.headers)
+    wish = Wish.read(action, call.caller, call.json())
+    hashed_key = proposals.key_hash(f"propose {action.name}", call.caller, key) if key else None
+    is_replay = False
+
+    def create(step: Step) -> Proposal:
+        nonlocal is_replay
+        if hashed_key and (earlier := _made_with_key(step, hashed_key, wish)):
+            is_replay = True
+            return earlier
+        return proposals.create(step, call.runtime, wish, hashed_key)
+
+    proposal = await _within_limits(call, create)
+    if is_replay:
+        proposal = await decisions.refresh(call.runtime, call.trail, proposal)
+    response = await _answer(action, call, proposal, 201)
+    response.headers["Location"] = f"{call.runtime.resource}{action.proposals_path}/{proposal.id}"
+    if is_replay:
+        response.headers["Idempotent-Replayed"] = "true"
+    return response
+
+
+async def read(action: Action, call: Call) -> Response:
+    proposal = await call.step(
+        lambda step: readable(step, action, call, call.request.path_params["id"])
+    )
+    return await _answer(action, call, await decisions.refresh(call.runtime, call.trail, proposal))
+
+
+async def revise(action: Action, call: Call) -> Response:
+    call.require_scope(action.scope)
+    seen = await call.step(lambda step: _own(step, action, call))
+    tags = headers.if_match(call.request.headers)
+    wish = Wish.read(action, call.caller, call.json())
+    await decisions.refresh(call.runtime, call.trail, seen)  # a denial is not revised away
+
+    def replace_terms(step: Step) -> Proposal:
+        proposal = _own(step, action, call)
+        _check_open(proposal)
+        check_revision(proposal, tags)
+        return proposals.revise(step, call.runtime, proposal, wish)
+
+    return await _answer(action, call, await _within_limits(call, replace_terms))
+
+
+async def withdraw(action: Action, call: Call) -> Response:
+    call.require_scope(action.scope)
+    is_conditional = "If-Match" in call.request.headers
+    tags = headers.if_match(call.request.headers) if is_conditional else None
+
+    def close(step: Step) -> Proposal:
+        proposal = _own(step, action, call)
+        if proposal.status == "withdrawn":
+            return proposal
+        _check_open(proposal)
+        if tags:
+            check_revision(proposal, tags)
+        return proposals.close(step, proposal, "withdrawn", report="withdrawn")
+
+    return await _answer(action, call, await call.step(close))
+
+
+def readable(step: Step, action: Action, call: Call, proposal_id: str) -> Proposal:
+    """A proposal may be read by whoever made it, and with its own execution token."""
+    if (call.token.details or {}).get("identifier") != proposal_id:
+        call.require_scope(action.scope)
+        proposal = _own(step, action, call, proposal_id)
+    else:
+        proposal = proposals.get(step, proposal_id)
+        if not is_granted(call, proposal) or proposal.revision.type != action.name:
+            raise Problem("not-found", "There is no such proposal.")
+    step.audit(f"{action.name}.read", "ok")
+    return proposal
+
+
+def is_granted(call: Call, proposal: Proposal) -> bool:
+    """Whether the token comes from an approval of this proposal, at whichever revision."""
+    revision, token = proposal.revision, call.token
+    granted = token.details or {}
+    return (
+        (granted.get("type"), granted.get("identifier")) == (revision.type, proposal.id)
+        and (token.client_id, token.tenant) == (revision.executor, revision.tenant)
+        and token.approval_id is not None
+    )
+
+
+def check_revision(proposal: Proposal, tags: list[str]) -> None:
+    if headers.etag(proposal.revision.revision) not in tags:
+        raise revision_changed(proposal)
+
+
+def revision_changed(proposal: Proposal) -> Problem:
+    number = proposal.revision.revision
+    return Problem("revision-changed", f"It is now at revision {number}.", current_revision=number)
+
+
+def _own(step: Step, action: Action, call: Call, proposal_id: str | None = None) -> Proposal:
+    proposal = proposals.get(step, proposal_id or call.request.path_params["id"])
+    if proposal.revision.type != action.name or proposal.caller != call.caller:
+        raise Problem("not-found", "There is no such proposal.")
+    return proposal
+
+
+def _check_open(proposal: Proposal) -> None:
+    if not proposal.is_open:
+        cause = f"It is {proposal.status}."
+        raise Problem("proposal-closed", cause, proposal_status=proposal.status)
+
+
+def _made_with_key(step: Step, hashed_key: str, wish: Wish) -> Proposal | None:
+    lock(step.db, "key", hashed_key)
+    if not (proposal_id := proposals.id_for_key(step, hashed_key)):
+        return None
+    proposal = proposals.get(step, proposal_id)
+    if proposal.request_hash != digest(wish.body):
+        raise Problem("idempotency-key-reused")
+    step.audit("proposal", "replayed")
+    return proposal
+
+
+async def _within_limits(call: Call, work: Callable[[Step], Proposal]) -> Proposal:
+    """Before refusing, find out whether a proposal that holds the amount has just been denied."""
+    try:
+        return await call.step(work)
+    except OverLimit as over:
+        if not over.open_holders:
+            raise
+        await decisions.refresh_each(call.runtime, over.open_holders[-MAX_HOLDERS_CHECKED:])
+    return await call.step(work)
+
+
+async def _answer(action: Action, call: Call, proposal: Proposal, status: int = 200) -> Response:
+    revision = proposal.revision
+    body = {
+        "id": proposal.id,
+        "revision": revision.revision,
+        "status": proposal.status,
+        "title": revision.title,
+        "summary": revision.summary,
+        "terms": revision.terms,
+        "fingerprint": revision.fingerprint,
+        "expires_at": revision.expires_at,
+        "authorization_details": [{**revision.reference(), "signed_revision": proposal.signed}],
+        "execute_uri": call.runtime.resource + action.executions_path,
+        "idempotency_key": proposal.idempotency_key,
+    }
+    if proposal.comment:
+        body["comment"] = proposal.comment
+    if not proposal.is_open:
+        execution = await call.step(lambda step: executions.find(step, proposal_id=proposal.id))
+        body |= {"execution": execution.to_json()} if execution else {}
+    return JSONResponse(body, status, {"ETag": headers.etag(revision.revision)})

@@ -1,0 +1,58 @@
+"""What a guarded API tells anyone: its metadata (RFC 9728) and its problem types (RFC 9457 §4)."""
+
+from collections.abc import Callable
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from sayso import jose, urls, web
+from sayso.guard.authentication import METADATA_PATH
+from sayso.guard.endpoint import problem_response
+from sayso.guard.runtime import Runtime
+from sayso.problems import CATALOGUE, Problem
+from sayso.strict_json import Object
+
+
+def endpoints(runtime: Runtime) -> dict[str, web.Endpoint]:
+    metadata = _document(runtime, lambda _: _metadata(runtime))
+    return {
+        # §3.1 puts the resource's path last, where an app mounted under that path never sees it.
+        METADATA_PATH + urls.path_of(runtime.resource): metadata,
+        METADATA_PATH: metadata,
+        "/problems/{name}": _document(runtime, _problem_type),
+    }
+
+
+def _document(runtime: Runtime, write: Callable[[Request], Object | None]) -> web.Endpoint:
+    async def serve(request: Request) -> Response:
+        if request.method not in ("GET", "HEAD"):
+            response = problem_response(runtime, request, Problem("method-not-allowed"))
+            response.headers["Allow"] = "GET, HEAD"
+            return response
+        if document := write(request):
+            return JSONResponse(document)
+        return problem_response(runtime, request, Problem("not-found"))
+
+    return serve
+
+
+def _metadata(runtime: Runtime) -> Object:
+    resource, actions, tools = runtime.resource, runtime.actions, runtime.tools
+    scopes = {each.scope for each in actions.values()} | {each.scope for each in tools.values()}
+    document = {
+        "resource": resource,
+        "authorization_servers": [runtime.issuer],
+        "scopes_supported": sorted(scopes),
+        "bearer_methods_supported": ["header"],
+        "authorization_details_types_supported": sorted(actions),
+        "dpop_signing_alg_values_supported": jose.ALGORITHMS,
+        "dpop_bound_access_tokens_required": not runtime.accept_bearer_tokens,
+        "sayso_actions": {name: it.describe_for_agents(resource) for name, it in actions.items()},
+        "sayso_tools": {name: it.describe_for_agents(resource) for name, it in tools.items()},
+    }
+    return {name: value for name, value in document.items() if value != []}  # §3.2
+
+
+def _problem_type(request: Request) -> Object | None:
+    kind = CATALOGUE.get(request.path_params["name"])
+    return vars(kind) if kind else None

@@ -1,0 +1,76 @@
+"""The guard's tables, in the adopter's own database."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    String,
+    Table,
+)
+
+from sayso.storage.audit import AuditLog
+from sayso.storage.outbox import Outbox
+from sayso.storage.replays import Replays
+
+metadata = MetaData()
+
+replays = Replays(metadata, "sayso_replays")
+audit = AuditLog(metadata, "sayso_audit")
+outbox = Outbox(metadata, "sayso_outbox")
+
+proposals = Table(
+    "sayso_proposals",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("action", String, nullable=False),
+    Column("tenant", String, nullable=False),
+    Column("client_id", String, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("status", String, nullable=False),
+    Column("comment", String),
+    Column("arguments", String, nullable=False),
+    Column("key_hash", String, unique=True),
+    Column("request_hash", String, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("check_at", Double, index=True),  # when to ask the server next; null once not open
+)
+
+revisions = Table(
+    "sayso_revisions",
+    metadata,
+    Column("proposal_id", ForeignKey("sayso_proposals.id"), primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("document", String, nullable=False),
+    Column("signed", String, nullable=False),
+    Column("idempotency_key", String, nullable=False),
+)
+
+# Inserting a row here spends the approval. The unique columns hold even if every check fails.
+executions = Table(
+    "sayso_executions",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("proposal_id", ForeignKey("sayso_proposals.id"), nullable=False, unique=True),
+    Column("approval_id", String, nullable=False, unique=True),
+    Column("key_hash", String, nullable=False, unique=True),
+    Column("request_hash", String, nullable=False),
+    Column("status", String, nullable=False),
+    Column("result", JSON(none_as_null=True)),
+    Column("started_at", Double, nullable=False),
+)
+
+# What each proposal holds against each limit.
+reservations = Table(
+    "sayso_reservations",
+    metadata,
+    Column("proposal_id", ForeignKey("sayso_proposals.id"), primary_key=True),
+    Column("bucket", String, primary_key=True),
+    Column("amount", String, nullable=False),  # a decimal: SQLite would store a number as a float
+    Column("reserved_at", BigInteger, nullable=False),
+    Index("sayso_reservations_by_bucket", "bucket", "reserved_at"),
+)
