@@ -82,7 +82,7 @@ class Client(Section):
     tenant: Label = "default"
     auth_method: AuthMethod = "private_key_jwt"
     keys: PublicKeys = []
-    secret_hash: Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$", repr=False)] | None = None
+    secret_hash: Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$")] | None = None
     scopes: list[Scope] = []
     grants: list[Grant] = ["ciba", "client_credentials"]
     resources: list[Label] | None = None  # None: all of them

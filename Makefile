@@ -1,0 +1,38 @@
+PYTHON ?= python3
+TEST_ARGS ?=
+
+.PHONY: demo test lint lock
+
+demo: .venv-demo/ready
+	rm -rf keys/demo
+	.venv-demo/bin/sayso demo --dir keys/demo $(DEMO_ARGS)
+
+test: .venv/ready
+	.venv/bin/pytest -n auto --maxprocesses 4 $(TEST_ARGS)
+
+lint: .venv/ready
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+# Needs uv. The files hold versions and hashes, and no registry's address.
+COMPILE = uv pip compile pyproject.toml --quiet --universal --generate-hashes --no-header \
+	--no-annotate --python-version 3.11 --extra postgres --group build
+lock:
+	$(COMPILE) --group test -o requirements/test.txt
+	$(COMPILE) --constraint requirements/test.txt -o requirements/demo.txt
+
+define install
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Sayso needs Python 3.11 or later. Name one with: make PYTHON=python3.11")'
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --require-hashes -r $<
+	$(@D)/bin/pip install --quiet --no-deps --no-build-isolation -e .
+	touch $@
+endef
+
+.venv-demo/ready: requirements/demo.txt pyproject.toml
+	$(install)
+
+.venv/ready: requirements/test.txt pyproject.toml
+	$(install)

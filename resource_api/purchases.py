@@ -1,0 +1,124 @@
+"""Buying stock. This is all that an adopter writes: the guard does the rest."""
+
+from datetime import timedelta
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Any, Literal
+
+import httpx
+from pydantic import BaseModel, Field
+from sqlalchemy import insert, select, update
+from sqlalchemy.orm import Session
+
+from resource_api.catalog import CURRENCY
+from resource_api.tables import items, offers, orders, suppliers, warehouses
+from sayso import Money
+from sayso.guard import Caller, Draft, Guard, Limit, Refuse, Run
+
+TAX_RATE = Decimal("0.20")
+PER_SUPPLIER = Limit("25000.00 MXN", of="total", per="supplier", window=timedelta(hours=24))
+
+
+class Line(BaseModel):
+    sku: str = Field(max_length=64)
+    quantity: int = Field(ge=1, le=100_000)
+
+
+class PurchaseIn(BaseModel):
+    """What, and how much. Prices, tax, address and terms are not the agent's to say."""
+
+    supplier: str = Field(max_length=64)
+    lines: list[Line] = Field(min_length=1, max_length=200)
+    currency: Literal["MXN"] = "MXN"
+
+
+def declare(guard: Guard, supplier_api: httpx.Client) -> None:
+    @guard.action("purchase", PurchaseIn, limits=[PER_SUPPLIER], deduplicated=True)
+    class Purchase:
+        """Buy catalog items from one supplier."""
+
+        def describe(self, db: Session, args: PurchaseIn, caller: Caller) -> Draft:
+            supplier = db.execute(select(suppliers).filter_by(id=args.supplier)).first()
+            warehouse = db.execute(select(warehouses).filter_by(tenant=caller.tenant)).first()
+            if not supplier or not warehouse:
+                raise Refuse("There is no such supplier.", pointer="/supplier")
+            lines = _priced_lines(db, args, caller.tenant)
+            subtotal = sum((line["total"].amount for line in lines), Decimal(0))
+            tax = (subtotal * TAX_RATE).quantize(Decimal("0.01"), ROUND_HALF_UP)
+            return Draft(
+                title=f"Buy {_in_brief(lines)} from {supplier.name}",
+                summary={"supplier": supplier.id, "total": Money(subtotal + tax, CURRENCY)},
+                terms={
+                    "supplier": {"id": supplier.id, "name": supplier.name},
+                    "lines": lines,
+                    "subtotal": Money(subtotal, CURRENCY),
+                    "tax": Money(tax, CURRENCY),
+                    "ship_to": {"name": warehouse.name, "address": warehouse.address},
+                    "payment_terms": supplier.payment_terms,
+                },
+            )
+
+        def apply(self, db: Session, run: Run) -> None:
+            db.execute(
+                insert(orders).values(
+                    id=run.id,
+                    proposal_id=run.proposal_id,
+                    tenant=run.caller.tenant,
+                    supplier=run.summary["supplier"],
+                    total=run.summary["total"]["amount"],
+                    terms=run.terms,
+                    status="placed",
+                )
+            )
+            _count_as_on_order(db, run, +1)
+
+        def send(self, run: Run) -> dict[str, str]:
+            order = {"proposal": run.proposal_id, **run.summary}
+            order |= {"lines": run.terms["lines"], "ship_to": run.terms["ship_to"]}
+            response = supplier_api.post("/orders", json=order, headers={"Idempotency-Key": run.id})
+            if response.status_code == 422:
+                raise Refuse("The supplier rejected the order.")
+            return _result(run, response)
+
+        def find(self, run: Run) -> dict[str, str] | None:
+            response = supplier_api.get(f"/orders/{run.id}")
+            return None if response.status_code == 404 else _result(run, response)
+
+        def undo(self, db: Session, run: Run) -> None:
+            db.execute(update(orders).filter_by(id=run.id).values(status="cancelled"))
+            _count_as_on_order(db, run, -1)
+
+
+def _priced_lines(db: Session, args: PurchaseIn, tenant: str) -> list[dict[str, Any]]:
+    query = select(items.c.sku, items.c.name, offers.c.unit_price).where(
+        (items.c.tenant == tenant) & (offers.c.tenant == tenant),
+        (offers.c.sku == items.c.sku) & (offers.c.supplier == args.supplier),
+    )
+    offered = {row.sku: row for row in db.execute(query)}
+    lines = []
+    for index, line in enumerate(args.lines):
+        if not (offer := offered.get(line.sku)):
+            raise Refuse("This supplier does not offer that item.", pointer=f"/lines/{index}/sku")
+        price = Decimal(offer.unit_price)
+        prices = {
+            "unit_price": Money(price, CURRENCY),
+            "total": Money(price * line.quantity, CURRENCY),
+        }
+        lines.append({"sku": line.sku, "name": offer.name, "quantity": line.quantity, **prices})
+    return lines
+
+
+def _in_brief(lines: list[dict[str, Any]]) -> str:
+    first = f"{lines[0]['quantity']} × {lines[0]['name']}"
+    return first if len(lines) == 1 else f"{first} and {len(lines) - 1} more"
+
+
+def _count_as_on_order(db: Session, run: Run, sign: int) -> None:
+    for line in sorted(run.terms["lines"], key=lambda line: line["sku"]):  # one order of locks
+        item = update(items).filter_by(tenant=run.caller.tenant, sku=line["sku"])
+        db.execute(item.values(on_order=items.c.on_order + sign * line["quantity"]))
+
+
+def _result(run: Run, response: httpx.Response) -> dict[str, str]:
+    """Only the number: whatever else a supplier writes must not reach the agent."""
+    number = int(response.raise_for_status().json()["number"])
+    return {"order": run.id, "supplier_order": f"SO-{number:05}"}

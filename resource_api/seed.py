@@ -1,0 +1,40 @@
+"""What the distributor starts with. All of it is invented."""
+
+from sqlalchemy import Connection, insert, select
+
+from resource_api.tables import items, offers, suppliers, warehouses
+
+WAREHOUSES = [
+    ("acme", "North warehouse", "Av. Industrial 1200, Monterrey, NL"),
+    ("globex", "Central warehouse", "Calle 7 Sur 310, Puebla, PUE"),
+]
+SUPPLIERS = [
+    ("prov-0193", "Empaques del Norte", "net 30"),
+    ("prov-0257", "Cartonera del Bajío", "net 15"),
+    ("prov-0412", "Suministros Pacífico", "net 45"),
+]
+# sku, name, stock, minimum, on order
+ITEMS = [
+    ("EMP-5521", "Shipping box", 12, 50, 0),
+    ("EMP-1180", "Packing tape", 240, 100, 0),
+    ("EMP-7302", "Stretch film", 35, 20, 0),
+]
+OFFERS = [
+    ("EMP-5521", "prov-0193", "260.00", "Double-wall box, 60 × 40 × 40 cm."),
+    ("EMP-5521", "prov-0257", "274.50", "Recycled double-wall box, 60 × 40 × 40 cm."),
+    ("EMP-5521", "prov-0412", "289.00", "Heavy-duty box with handles."),
+    ("EMP-1180", "prov-0193", "38.00", "Clear tape, 48 mm × 150 m."),
+    ("EMP-1180", "prov-0412", "35.90", "Brown tape, 48 mm × 150 m."),
+    ("EMP-7302", "prov-0193", "415.00", "Hand film, 45 cm × 450 m."),
+    ("EMP-7302", "prov-0257", "399.00", "Hand film, 45 cm × 400 m."),
+]
+
+
+def seed_if_empty(db: Connection) -> None:
+    if db.execute(select(warehouses)).first():
+        return
+    db.execute(insert(warehouses).values(WAREHOUSES))
+    db.execute(insert(suppliers).values(SUPPLIERS))
+    for tenant, *_ in WAREHOUSES:
+        db.execute(insert(items).values([(tenant, *item) for item in ITEMS]))
+        db.execute(insert(offers).values([(tenant, *offer) for offer in OFFERS]))

@@ -1,0 +1,68 @@
+"""The distributor's own tables. Amounts are decimal strings, in pesos."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import JSON, Column, Engine, ForeignKey, Integer, MetaData, String, Table
+
+metadata = MetaData()
+
+warehouses = Table(
+    "warehouses",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("name", String, nullable=False),
+    Column("address", String, nullable=False),
+)
+
+suppliers = Table(
+    "suppliers",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("name", String, nullable=False),
+    Column("payment_terms", String, nullable=False),
+)
+
+items = Table(
+    "items",
+    metadata,
+    Column("tenant", ForeignKey("warehouses.tenant"), primary_key=True),
+    Column("sku", String, primary_key=True),
+    Column("name", String, nullable=False),
+    Column("stock", Integer, nullable=False),
+    Column("minimum", Integer, nullable=False),
+    Column("on_order", Integer, nullable=False),
+)
+
+offers = Table(
+    "offers",
+    metadata,
+    Column("tenant", ForeignKey("warehouses.tenant"), primary_key=True),
+    Column("sku", String, primary_key=True),
+    Column("supplier", ForeignKey("suppliers.id"), primary_key=True),
+    Column("unit_price", String, nullable=False),
+    Column("description", String, nullable=False),  # the supplier's words: never in a revision
+)
+
+orders = Table(
+    "orders",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("proposal_id", String, nullable=False, unique=True),
+    Column("tenant", ForeignKey("warehouses.tenant"), nullable=False),
+    Column("supplier", ForeignKey("suppliers.id"), nullable=False),
+    Column("total", String, nullable=False),
+    Column("terms", JSON, nullable=False),
+    Column("status", String, nullable=False),
+)
+
+
+def migrate(engine: Engine) -> None:
+    """The distributor's own history. The guard keeps another beside it, for its own tables."""
+    config = Config()
+    scripts = Path(__file__).with_name("migrations")
+    config.set_main_option("script_location", str(scripts).replace("%", "%%"))
+    with engine.begin() as connection:
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")

@@ -1,0 +1,1 @@
+"""The `sayso` command and the demo: the one place that wires the parts together."""

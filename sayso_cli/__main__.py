@@ -1,0 +1,3 @@
+from sayso_cli.main import main
+
+main()

@@ -1,0 +1,72 @@
+"""The demo's directory: its keys, passwords and sayso.toml, each made once and then kept."""
+
+import json
+import os
+import secrets
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
+
+from sayso import ConfigError
+from sayso.keys import SigningKey
+
+CLIENTS = ("restock-agent", "other-agent", "globex-agent", "catalog-feed")
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self.config_file = self.path / "sayso.toml"
+        self.demo_json = self.path / "demo.json"
+
+    def prepare(self) -> None:
+        if not self.path.parent.is_dir():
+            raise ConfigError(f"The directory {self.path.parent} does not exist. Create it first.")
+        try:
+            self.path.mkdir(mode=0o700, exist_ok=True)
+            (self.path / "keys").mkdir(mode=0o700, exist_ok=True)
+            self.demo_json.unlink(missing_ok=True)  # its presence says that we are ready
+            template = resources.files("sayso_cli.demo").joinpath("sayso.toml")
+            _kept(self.config_file, lambda: template.read_text("utf-8"))
+            for name in ("server", "distributor", *CLIENTS):
+                self.key(name)
+        except OSError as fault:
+            raise ConfigError(f"Cannot write in {self.path}: {fault.strerror}.") from None
+
+    def key(self, name: str) -> SigningKey:
+        path = self.path / "keys" / f"{name}.jwk"
+        _kept(path, lambda: json.dumps(SigningKey.generate().private_jwk))
+        key = SigningKey.load(path)
+        _kept(path.with_suffix(".pub.jwk"), lambda: json.dumps(key.public_jwk))
+        return key
+
+    def password(self, username: str) -> str:
+        return _kept(self.path / "keys" / f"{username}.password", _typable_password)
+
+    def instance(self) -> str:
+        """Tells this directory's PostgreSQL schemas from those of another demo."""
+        return _kept(self.path / "instance", lambda: secrets.token_hex(4))
+
+    def announce(self, contents: object) -> None:
+        _write(self.demo_json, json.dumps(contents, indent=2) + "\n")
+
+
+def _kept(path: Path, make: Callable[[], str]) -> str:
+    if not path.exists():
+        _write(path, make())
+    return path.read_text("utf-8-sig", errors="replace").strip()
+
+
+def _write(path: Path, text: str) -> None:
+    """Whole or not at all, and readable by the owner alone."""
+    partial = path.with_name(f".{path.name}.partial")
+    with open(
+        partial, "w", encoding="utf-8", opener=lambda p, flags: os.open(p, flags, 0o600)
+    ) as f:
+        f.write(text)
+    partial.replace(path)
+
+
+def _typable_password() -> str:
+    letters = "abcdefghijkmnpqrstuvwxyz"
+    return "-".join("".join(secrets.choice(letters) for _ in range(5)) for _ in range(3))

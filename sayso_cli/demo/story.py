@@ -1,0 +1,152 @@
+"""A scripted agent restocks, one step at a time, and says what each step got.
+
+`Agent.run` does all of this in one call. The story takes the steps itself in order to show them.
+"""
+
+import itertools
+import time
+from typing import TypeVar
+
+import click
+import httpx
+
+from consent_ui.safe_text import as_plain
+from sayso import Money
+from sayso.agent.agent import drive
+from sayso.agent.flow import LONG_POLL
+from sayso.agent.steps import Steps
+from sayso.agent.wire import Answer, Exchange, Wire
+from sayso.ids import new_id
+from sayso.oauth_client import Credentials, client_options
+from sayso.strict_json import Object
+from sayso_cli.demo.system import System
+from sayso_cli.stand_in import StandIn
+
+T = TypeVar("T")
+
+SKU, SUPPLIER, QUANTITY = "EMP-5521", "prov-0193", 40
+APPROVER = "ana"
+
+
+class Story:
+    def __init__(self, system: System, *, scripted: bool) -> None:
+        self._system, self._scripted = system, scripted
+        self._agent = self._steps_of("restock-agent")
+        self._chapters = itertools.count(1)
+
+    def tell(self) -> None:
+        self._read_catalog()
+        proposal = self._propose()
+        request = self._ask(proposal)
+        if token := self._await_decision(request):
+            self._execute(proposal, token)
+            self._replay(proposal, token)
+            self._steal(proposal, token)
+            click.secho("\nOne approval, one order.", fg="green", bold=True)
+
+    def _read_catalog(self) -> None:
+        self._chapter("The agent reads the catalog")
+        items = self._do(self._agent.call("catalog", {}))["items"]
+        item = next(each for each in items if each["sku"] == SKU)
+        _say(f"{item['name']} ({SKU}): {item['stock']} in stock, minimum {item['minimum']}.")
+
+    def _propose(self) -> Object:
+        self._chapter("It proposes a purchase. The API prices it and signs the revision")
+        wish = {
+            "supplier": SUPPLIER,
+            "lines": [{"sku": SKU, "quantity": QUANTITY}],
+            "currency": "MXN",
+            "reason": "Stock is under the minimum in the north warehouse",
+        }
+        proposal = self._do(self._agent.propose("purchase", wish, new_id("demo"))).expect_ok()
+        _say(f"{proposal['title']}: {Money.from_json(proposal['summary']['total'])}")
+        _say(f"Revision {proposal['revision']}, {proposal['fingerprint'][:23]}...")
+        return proposal
+
+    def _ask(self, proposal: Object) -> Object:
+        self._chapter("It asks for a person's approval")
+        request = self._do(self._agent.ask(proposal, "role:purchasing", None)).expect_ok()
+        _say(f"Open      {click.style(request['approval_uri'], fg='cyan', underline=True)}")
+        _say(f"Username  {APPROVER}")
+        _say(f"Password  {self._system.folder.password(APPROVER)}")
+        _say(f"Code      {request['binding_code']} (the page shows the same)")
+        return request
+
+    def _await_decision(self, request: Object) -> str | None:
+        if self._scripted:
+            self._chapter(f"A stand-in, not a person, signs in as {APPROVER} on the real pages")
+            self._approve_as_stand_in(request["approval_uri"])
+        else:
+            self._chapter("It waits for you to decide in the browser")
+        answer = self._do(self._agent.redeem(request["auth_req_id"], LONG_POLL))
+        while answer.code in ("authorization_pending", "slow_down"):
+            time.sleep(request["interval"] if answer.code == "slow_down" else 0)
+            answer = self._do(self._agent.redeem(request["auth_req_id"], LONG_POLL))
+        if answer.code in ("access_denied", "expired_token"):
+            _say(f"{answer.detail} The agent gets no token, and nothing is bought.")
+            if comment := answer.body.get("comment"):
+                _say(f"It is told why: {as_plain(comment)}")
+            return None
+        issued = answer.expect_ok()
+        _say(
+            f"Approved. The token is for this revision and this key, for {issued['expires_in']} s."
+        )
+        return str(issued["access_token"])
+
+    def _approve_as_stand_in(self, approval_uri: str) -> None:
+        stand_in = StandIn(self._system.issuer, APPROVER, self._system.folder.password(APPROVER))
+        with stand_in.http:
+            try:
+                stand_in.sign_in().raise_for_status()
+                stand_in.decide(approval_uri, "approve").raise_for_status()
+            except (LookupError, httpx.HTTPError) as fault:
+                raise click.ClickException(f"The stand-in could not approve. {fault}") from None
+
+    def _execute(self, proposal: Object, token: str) -> None:
+        self._chapter("It executes, by id. The API spends the token as it writes the order")
+        answer = self._do(self._agent.execute(proposal, token))
+        _expect(answer, answer.body.get("status") == "executed")
+        _say(f"201, executed: the supplier's order {answer.body['result']['supplier_order']}.")
+        self._count_orders(proposal)
+
+    def _replay(self, proposal: Object, token: str) -> None:
+        self._chapter("It sends the same request again, as after a lost reply")
+        answer = self._do(self._agent.execute(proposal, token))
+        _expect(answer, "Idempotent-Replayed" in answer.response.headers)
+        _say(f"{answer.status}, replayed: the same answer, and nothing runs again.")
+        self._count_orders(proposal)
+
+    def _steal(self, proposal: Object, token: str) -> None:
+        self._chapter("Another agent tries the stolen token")
+        answer = self._do(self._steps_of("other-agent").execute(proposal, token))
+        _expect(answer, answer.status == 401)
+        _say(f"401 {answer.code}, refused. {answer.detail}")
+        self._count_orders(proposal)
+
+    def _count_orders(self, proposal: Object) -> None:
+        url = f"{self._system.supplier}/orders"
+        ledger = self._do(self._agent.wire.get(url)).response.json()
+        if (count := sum(order["proposal"] == proposal["id"] for order in ledger)) != 1:
+            raise click.ClickException(f"The supplier holds {count} orders, and should hold one.")
+        _say("The supplier's ledger holds exactly one order for this proposal.")
+
+    def _steps_of(self, client_id: str) -> Steps:
+        credentials = Credentials(
+            self._system.issuer, client_id, self._system.folder.key(client_id)
+        )
+        return Steps(Wire(credentials, time.time), self._system.resource)
+
+    def _do(self, exchange: Exchange[T]) -> T:
+        return drive(exchange, client_options(self._system.issuer))
+
+    def _chapter(self, heading: str) -> None:
+        click.secho(f"\n{next(self._chapters)}. {heading}.", bold=True)
+
+
+def _say(line: str) -> None:
+    click.echo(f"   {line}")
+
+
+def _expect(answer: Answer, went_as_told: bool) -> None:
+    if not went_as_told:
+        raise answer.error()

@@ -1,0 +1,126 @@
+"""Starts the three parts. They share a process here, and still no table and no secret."""
+
+import os
+import socket
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import httpx
+from sqlalchemy.exc import DBAPIError
+from starlette.types import ASGIApp
+
+from authz_server import config as configuration
+from authz_server.config import Config
+from authz_server.directory import passwords, people
+from authz_server.server import Server
+from authz_server.store import database
+from authz_server.store.transaction import Tx, as_operator
+from resource_api import app as distributor
+from resource_api.supplier import Supplier
+from sayso import ConfigError
+from sayso.oauth_client import client_options
+from sayso_cli import serving
+from sayso_cli.demo import databases
+from sayso_cli.demo.folder import CLIENTS, Folder
+
+# username: name, tenant, roles
+APPROVERS = {
+    "ana": ("Ana Torres", "acme", ["purchasing"]),
+    "bruno": ("Bruno Díaz", "acme", ["purchasing"]),
+    "carla": ("Carla Ruiz", "acme", []),
+    "gil": ("Gil Navarro", "globex", ["purchasing"]),
+}
+
+
+@dataclass(frozen=True)
+class System:
+    folder: Folder
+    issuer: str
+    resource: str
+    supplier: str
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "issuer": self.issuer,
+            "resource": self.resource,
+            "supplier": self.supplier,
+            "clients": {
+                name: {"private_jwk": self.folder.key(name).private_jwk} for name in CLIENTS
+            },
+            "approvers": {name: {"password": self.folder.password(name)} for name in APPROVERS},
+        }
+
+
+@contextmanager
+def running(folder: Folder, port: int, database_url: str | None, *, keep: bool) -> Iterator[System]:
+    with ExitStack() as stack:
+        sockets = [_listen(stack, port + offset) for offset in range(3)]
+        system = System(folder, *(f"http://localhost:{port + offset}" for offset in range(3)))
+        folder.prepare()
+        urls = stack.enter_context(databases.for_each_part(folder, database_url, keep=keep))
+        try:
+            server, apps = _assemble(stack, system, urls)
+        except DBAPIError as fault:
+            raise ConfigError(f"The demo's data cannot be used: {fault.orig}") from None
+        loop = stack.enter_context(serving.in_background(list(zip(apps, sockets, strict=True))))
+        stack.callback(loop.call_soon_threadsafe, server.wakeups.release_all)
+        folder.announce(system.to_json())
+        yield system
+
+
+def _listen(stack: ExitStack, port: int) -> list[socket.socket]:
+    try:
+        return [stack.enter_context(each) for each in serving.listen(port)]
+    except ConfigError as fault:
+        raise ConfigError(f"{fault} The demo needs three in a row: choose with --port.") from None
+
+
+def _assemble(
+    stack: ExitStack, system: System, urls: dict[str, str]
+) -> tuple[Server, list[ASGIApp]]:
+    config = _configure(system, urls["server"])
+    database.migrate(config.database)
+    with as_operator(config, time.time) as tx:
+        add_approvers(tx, lambda name: passwords.hash_password(system.folder.password(name)))
+    api_engine, ledger = (databases.adopters_engine(urls[part]) for part in ("api", "supplier"))
+    stack.callback(api_engine.dispose)
+    stack.callback(ledger.dispose)
+    distributor.prepare(api_engine)
+    supplier = httpx.Client(base_url=system.supplier, timeout=10, **client_options(system.supplier))
+    guard = distributor.create_guard(
+        api_engine,
+        stack.enter_context(supplier),
+        issuer=system.issuer,
+        resource=system.resource,
+        key=system.folder.key("distributor").private_jwk,
+    )
+    server = Server(config)
+    return server, [serving.server_app(server), guard.app, Supplier(ledger).app]
+
+
+def _configure(system: System, database_url: str) -> Config:
+    supplied = {
+        "SAYSO_ISSUER": system.issuer,
+        "SAYSO_RESOURCE": system.resource,
+        "SAYSO_DATABASE_URL": database_url,
+    }
+    config = configuration.load(system.folder.config_file, {**os.environ, **supplied})
+    if config.issuer != system.issuer:  # or we would add our people to somebody's real server
+        raise ConfigError(f"{system.folder.config_file} is not the demo's. Use another --dir.")
+    return config
+
+
+def add_approvers(tx: Tx, password_hash: Callable[[str], str]) -> None:
+    missing = [username for username in APPROVERS if not people.by_username(tx, username)]
+    with ThreadPoolExecutor(2) as pool:
+        hashes = list(pool.map(password_hash, missing))
+    for username, hashed in zip(missing, hashes, strict=True):
+        name, tenant, roles = APPROVERS[username]
+        email = f"{username}@{tenant}.example"
+        person_id = people.add(
+            tx, username, tenant=tenant, name=name, email=email, password_hash=hashed
+        )
+        people.set_roles(tx, person_id, roles)

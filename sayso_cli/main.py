@@ -1,0 +1,52 @@
+"""The `sayso` command."""
+
+import sys
+from pathlib import Path
+
+import click
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="sayso")
+def main() -> None:
+    """Make an AI agent get a person's approval before it moves money or data."""
+
+
+@main.command()
+@click.option("--scripted", is_flag=True, help="Let a stand-in approve, and then exit.")
+@click.option("--serve", is_flag=True, help="Run no agent, and serve until stopped. Needs --dir.")
+@click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Keep keys and data here, and go on with them next time. Otherwise nothing is kept.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65533),
+    default=8400,
+    show_default=True,
+    help="The server's port. The API and the supplier take the next two.",
+)
+@click.option("--database-url", metavar="URL", help="Use PostgreSQL, with a schema for each part.")
+def demo(
+    scripted: bool, serve: bool, folder: Path | None, port: int, database_url: str | None
+) -> None:
+    """Watch an agent buy stock, with you as the approver."""
+    if serve and scripted:
+        raise click.UsageError("--serve runs no agent, so it cannot be --scripted.")
+    if serve and folder is None:
+        raise click.UsageError("--serve needs --dir, the directory for its data and demo.json.")
+    # Imported here, so that --help answers at once.
+    from sayso import ConfigError
+    from sayso.agent import AgentError
+    from sayso_cli.demo import command
+
+    try:
+        if serve:
+            command.serve(folder, port, database_url)
+        else:
+            is_watched = sys.stdin.isatty() and sys.stdout.isatty()
+            command.play(folder, port, database_url, scripted=scripted or not is_watched)
+    except (ConfigError, AgentError) as fault:
+        raise click.ClickException(str(fault)) from None

@@ -1,0 +1,113 @@
+"""The server as one ASGI app, and uvicorn to run apps on loopback."""
+
+import asyncio
+import errno
+import socket
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from authz_server.oauth import routes as oauth
+from authz_server.server import Server
+from consent_ui import routes as consent
+from sayso import ConfigError, web
+
+_HEAD_TOO_LARGE = (
+    b"HTTP/1.1 431 Request Header Fields Too Large\r\nConnection: close\r\n"
+    b"Content-Type: text/plain\r\n\r\nThe URL and headers are too large.\n"
+)
+
+
+def server_app(server: Server) -> ASGIApp:
+    app = Starlette(
+        routes=[*oauth.routes(server), *consent.routes(server)],
+        exception_handlers={404: oauth.not_found},
+        lifespan=lambda _: server.running(),
+    )
+    app.router.redirect_slashes = False  # it would build a URL from `Host`
+    return web.CommonHeaders(app)
+
+
+class _BoundedHead(HttpToolsProtocol):
+    """httptools would buffer headers without end, before any app could refuse them."""
+
+    _head_bytes = 0
+    _in_head = True
+
+    def data_received(self, data: bytes) -> None:
+        self._head_bytes += len(data) if self._in_head else 0
+        super().data_received(data)
+        if self._head_bytes > 4 * web.MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.transport.write(_HEAD_TOO_LARGE)
+            self.transport.close()
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes, self._in_head = 0, False
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._in_head = True
+        super().on_message_complete()
+
+
+def listen(port: int) -> list[socket.socket]:
+    """On both of localhost's addresses, since clients differ in which they try."""
+    sockets = []
+    for family, host in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
+        try:
+            sockets.append(socket.create_server((host, port), family=family, backlog=2048))
+        except OSError as fault:
+            if family == socket.AF_INET6 and fault.errno != errno.EADDRINUSE:
+                continue  # this machine has no IPv6
+            for each in sockets:
+                each.close()
+            why = "is in use" if fault.errno == errno.EADDRINUSE else "cannot be opened"
+            raise ConfigError(f"Port {port} {why}.") from None
+    return sockets
+
+
+@contextmanager
+def in_background(
+    sites: Sequence[tuple[ASGIApp, list[socket.socket]]],
+) -> Iterator[asyncio.AbstractEventLoop]:
+    """Serve each app on its sockets, on one thread's loop, until the block ends."""
+    servers = [(uvicorn.Server(_config(app)), sockets) for app, sockets in sites]
+    loop = (servers[0][0].config.get_loop_factory() or asyncio.new_event_loop)()
+
+    async def serve_all() -> None:
+        await asyncio.gather(*(server.serve(sockets) for server, sockets in servers))
+
+    def run() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(serve_all())
+
+    thread = threading.Thread(target=run, name="sayso-serving", daemon=True)
+    thread.start()
+    try:
+        while not all(server.started for server, _ in servers):
+            if not thread.is_alive() or any(server.should_exit for server, _ in servers):
+                raise ConfigError("A server could not start. The log above says why.")
+            time.sleep(0.01)
+        yield loop
+    finally:
+        for server, _ in servers:
+            server.should_exit = True
+        thread.join()
+
+
+def _config(app: ASGIApp) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        http=_BoundedHead,
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=3,
+    )
