@@ -1,0 +1,54 @@
+import pytest
+
+from tests.support import postgres
+from tests.support.world import Stage, World
+
+pytest_plugins = ["tests.support.browser"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"Skipped: {report.longrepr[2]}"
+    return report
+
+
+def pytest_generate_tests(metafunc):
+    if "database" in metafunc.fixturenames:
+        one_is_enough = metafunc.definition.get_closest_marker("sqlite_only")
+        metafunc.parametrize("database", ["sqlite"] if one_is_enough else ["sqlite", "postgresql"])
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    with postgres.cluster() as url:
+        yield url
+
+
+@pytest.fixture
+def database_url(request, database):
+    """What `sayso demo --database-url` would be given, or None for SQLite."""
+    return request.getfixturevalue("postgres_url") if database == "postgresql" else None
+
+
+@pytest.fixture(scope="session")
+def stage(tmp_path_factory):
+    with Stage(tmp_path_factory.mktemp("stage")) as stage:
+        yield stage
+
+
+@pytest.fixture
+def world(stage, database_url):
+    """The server, the sample API and its supplier, on loopback, with fresh data."""
+    with World(stage, database_url) as world:
+        yield world
+
+
+@pytest.fixture
+def agent(world):
+    return world.client("restock-agent")

@@ -1,0 +1,51 @@
+"""Real Chromium, the size of a phone."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+PHONE = {"width": 360, "height": 740}
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    found = os.environ.get("SAYSO_TEST_CHROMIUM") or next(
+        filter(None, map(shutil.which, names)), ""
+    )
+    if not found:
+        pytest.skip("Install Chromium (apt install chromium), or set SAYSO_TEST_CHROMIUM.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=found, args=["--disable-quic"])
+
+
+@pytest.fixture
+def new_page(chromium):
+    """Opens a page with cookies of its own. A script error or a CSP violation fails the test."""
+    contexts, faults = [], []
+
+    def note(message):
+        if "Content Security Policy" in message.text:
+            faults.append(message.text)
+
+    def open_page(**options):
+        contexts.append(chromium.new_context(**{"viewport": PHONE, **options}))
+        page = contexts[-1].new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", note)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def sign_in(page, world, username, uri):
+    page.goto(uri)
+    page.get_by_label("Username").fill(username)
+    page.get_by_label("Password").fill(world.folder.password(username))
+    page.get_by_role("button", name="Sign in", exact=True).click()
+    page.wait_for_url(uri)

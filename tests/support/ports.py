@@ -1,0 +1,27 @@
+import os
+import random
+import socket
+
+from sayso import ConfigError
+from sayso_cli.serving import listen
+
+# Below the range that the kernel hands out, and apart for each test process.
+_FIRST = 20000 + 500 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 20)
+
+
+def free_ports(count=1):
+    """The first of `count` free ports in a row."""
+    for first in random.SystemRandom().sample(range(_FIRST, _FIRST + 490), 100):
+        try:
+            for port in range(first, first + count):
+                for each in listen(port):
+                    each.close()
+        except ConfigError:
+            continue
+        return first
+    raise RuntimeError("No free ports.")
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -1,0 +1,380 @@
+"""The whole system on loopback. The sockets last a session; apps and data last one test."""
+
+import asyncio
+import json
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from threading import Barrier
+
+import httpx
+from argon2 import PasswordHasher
+from joserfc import jwk
+from sqlalchemy import text
+from starlette.responses import Response
+
+from authz_server import config as configuration
+from authz_server.directory import clients, people
+from authz_server.server import Server
+from authz_server.store import database
+from authz_server.store import tables as server_tables
+from authz_server.store.transaction import Tx
+from resource_api import app as distributor
+from resource_api import supplier, tables
+from sayso.agent import Agent
+from sayso.guard import tables as guard_tables
+from sayso.oauth_client import client_options
+from sayso.storage.audit import Trail
+from sayso_cli import serving
+from sayso_cli.demo import databases
+from sayso_cli.demo.folder import Folder
+from sayso_cli.demo.system import add_approvers
+from sayso_cli.stand_in import StandIn, forms_on
+from tests.support.ports import free_ports
+from tests.support.wire import Client, ok
+
+ROOT = Path(__file__).parents[2]
+# A hash names its own cost, so the real code verifies these cheap ones.
+CHEAP = PasswordHasher(time_cost=1, memory_cost=8, parallelism=1)
+
+
+class Clock:
+    """Real time plus an offset, so that other processes agree with it until a test moves it."""
+
+    def __init__(self):
+        self._offset, self._frozen = 0, None
+
+    def __call__(self):
+        return (self._frozen or time.time()) + self._offset
+
+    def advance(self, seconds):
+        self._offset += seconds
+
+    def freeze(self):
+        self._frozen = float(int(time.time()))
+
+
+class Site:
+    """A port whose app can be swapped."""
+
+    def __init__(self):
+        self.port = free_ports()
+        self.sockets = serving.listen(self.port)
+        self.url = f"http://localhost:{self.port}"
+        self.app = None
+
+    async def __call__(self, scope, receive, send):
+        if scope["type"] == "http":
+            await (self.app or Response(status_code=502))(scope, receive, send)
+
+
+class Stage(ExitStack):
+    def __init__(self, path):
+        super().__init__()
+        self.folder = Folder(path)
+        self.folder.prepare()
+        self.sites = {name: Site() for name in ("server", "api", "supplier", "spare")}
+        served = [(site, site.sockets) for site in self.sites.values()]
+        self.loop = self.enter_context(serving.in_background(served))
+        self._databases = {}
+
+    def databases(self, url):
+        """Each part's URL and engine. The tables are made once, and emptied for each test."""
+        if url not in self._databases:
+            urls = self.enter_context(databases.for_each_part(self.folder, url, keep=True))
+            engines = {part: databases.adopters_engine(each) for part, each in urls.items()}
+            for engine in engines.values():
+                self.callback(engine.dispose)
+            database.migrate(urls["server"])
+            tables.migrate(engines["api"])
+            self._databases[url] = urls, engines
+        return self._databases[url]
+
+
+class World(ExitStack):
+    def __init__(self, stage, database_url):
+        super().__init__()
+        self.stage, self.folder, self.sites = stage, stage.folder, stage.sites
+        self.issuer, self.resource = self.sites["server"].url, self.sites["api"].url
+        self.urls, self.engines = stage.databases(database_url)
+        self.clock = Clock()
+        self.http = self.enter_context(httpx.Client(timeout=60, **client_options(self.issuer)))
+        self.toml = self.folder.config_file.read_text()
+        self.server = self.guard = None
+        self._people = {}
+        self._empty_tables()
+        self.sites["supplier"].app = supplier.Supplier(self.engines["supplier"]).app
+        self.sites["spare"].app = None
+        self.restart_server()
+        self.restart_api()
+        self.callback(self._stop_server)
+        self.callback(self._stop_api)
+        with self.operator() as tx:
+            add_approvers(tx, lambda name: CHEAP.hash(self.folder.password(name)))
+
+    def _empty_tables(self):
+        owners = {
+            "server": [server_tables.metadata],
+            "api": [guard_tables.metadata, tables.metadata],
+            "supplier": [supplier.metadata],
+        }
+        for part, each in owners.items():
+            with self.engines[part].begin() as db:
+                existing = db.dialect.get_table_names(db)
+                for table in (t for metadata in each for t in reversed(metadata.sorted_tables)):
+                    if table.name in existing:
+                        db.execute(table.delete())
+        with self.engines["api"].begin() as db:
+            distributor.seed.seed_if_empty(db)
+
+    # Running the parts
+
+    @property
+    def environment(self):
+        return {
+            "SAYSO_ISSUER": self.issuer,
+            "SAYSO_RESOURCE": self.resource,
+            "SAYSO_DATABASE_URL": self.urls["server"],
+        }
+
+    def restart_server(self, *, replace=(), top="", add=""):
+        """With sayso.toml edited: pairs of old and new text, keys for the top, tables to add."""
+        for old, new in replace:
+            assert old in self.toml
+            self.toml = self.toml.replace(old, new)
+        self.toml = f"{top}\n{self.toml}\n{add}"
+        self.config_file = self.folder.path / "edited.toml"
+        self.config_file.write_text(self.toml)
+        self.config = configuration.load(self.config_file, self.environment)
+        self._stop_server()
+        self.server = Server(self.config, self.clock)
+        self.sites["server"].app = serving.server_app(self.server)
+
+    def _stop_server(self):
+        if self.server:
+            self.stage.loop.call_soon_threadsafe(self.server.wakeups.release_all)
+            self.run(self.server.close())
+
+    @property
+    def guard_settings(self):
+        key = self.folder.key("distributor").private_jwk
+        return {"issuer": self.issuer, "resource": self.resource, "key": key}
+
+    def restart_api(self, guard=None, **settings):
+        self._stop_api()
+        url = self.sites["supplier"].url
+        to_supplier = self.enter_context(httpx.Client(base_url=url, **client_options(url)))
+        settings = self.guard_settings | {"clock": self.clock} | settings
+        self.guard = guard or distributor.create_guard(self.engines["api"], to_supplier, **settings)
+        self.sites["api"].app = self.guard.app
+
+    def _stop_api(self):
+        if self.guard:
+            self.run(self.guard._runtime.authority.close())
+
+    @contextmanager
+    def replica(self, part):
+        """The server or the API again, in a process of its own. Yields where it listens."""
+        port = free_ports()
+        settings = {
+            "part": part,
+            "port": port,
+            "config": str(self.config_file),
+            "environment": self.environment,
+            "database": self.urls["api"],
+            "supplier": self.sites["supplier"].url,
+            "guard": self.guard_settings,
+        }
+        command = [sys.executable, "-m", "tests.support.replica"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(command, cwd=ROOT, text=True, **pipes) as process:
+            print(json.dumps(settings), file=process.stdin, flush=True)
+            assert process.stdout.readline() == "ready\n"
+            yield f"http://localhost:{port}"
+
+    @contextmanager
+    def intercepting(self, site, path, interceptor):
+        """Have `interceptor(app, scope, receive, send)` stand in the way of a path."""
+        app = self.sites[site].app
+
+        async def intercepted(scope, receive, send):
+            if scope["path"] == path:
+                await interceptor(app, scope, receive, send)
+            else:
+                await app(scope, receive, send)
+
+        self.sites[site].app = intercepted
+        try:
+            yield
+        finally:
+            self.sites[site].app = app
+
+    def run(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self.stage.loop).result(60)
+
+    def work(self, after=0):
+        """Let time pass, and give each background worker one round."""
+        self.clock.advance(after)
+        self.run(self.server.sweep())
+        self.run(self.server.outbox.deliver_due())
+        self.run(self.guard.work_once())
+
+    # The people and programs that use it
+
+    def key(self, name):
+        return jwk.ECKey.import_key(self.folder.key(name).private_jwk)
+
+    def client(self, client_id):
+        return Client(self, client_id, self.key(client_id))
+
+    @property
+    def api(self):
+        """The sample API, as a caller of the server."""
+        return Client(self, self.resource, self.key("distributor"))
+
+    def agent(self, client_id="restock-agent", kind=Agent):
+        settings = self.guard_settings | {"key": self.folder.key(client_id).private_jwk}
+        return kind(client_id=client_id, clock=self.clock, **settings)
+
+    def visitor(self, username, password=None):
+        visitor = Approver(self.issuer, username, password or self.folder.password(username))
+        self.callback(visitor.http.close)
+        return visitor
+
+    def person(self, username):
+        if username not in self._people:
+            self._people[username] = self.visitor(username)
+            assert self._people[username].sign_in().status_code == 200
+        return self._people[username]
+
+    # What an operator can do and see
+
+    @contextmanager
+    def operator(self):
+        with self.engines["server"].begin() as db:
+            yield Tx(db, self.config, self.clock(), Trail("test"))
+
+    def person_id(self, username):
+        with self.operator() as tx:
+            return people.by_username(tx, username).id
+
+    def disable(self, name, disabled=True):
+        with self.operator() as tx:
+            if name in self.config.clients:
+                clients.set_disabled(tx, name, disabled)
+            else:
+                people.set_disabled(tx, people.by_username(tx, name).id, disabled)
+
+    def set_roles(self, username, *roles):
+        with self.operator() as tx:
+            people.set_roles(tx, people.by_username(tx, username).id, roles)
+
+    def set_price(self, unit_price):
+        feed = self.client("catalog-feed")
+        ok(feed.api("PATCH", "/catalog/EMP-5521", json={"unit_price": unit_price}))
+
+    def sql(self, part, statement, **parameters):
+        with self.engines[part].begin() as db:
+            result = db.execute(text(statement), parameters)
+            return result.mappings().all() if result.returns_rows else None
+
+    @contextmanager
+    def without_table(self, part, name):
+        self.sql(part, f"ALTER TABLE {name} RENAME TO missing")
+        try:
+            yield
+        finally:
+            self.sql(part, f"ALTER TABLE missing RENAME TO {name}")
+
+    def audit(self, part, response=None):
+        table = {"server": "audit", "api": "sayso_audit"}[part]
+        rows = self.sql(part, f"SELECT * FROM {table} ORDER BY id")
+        return [
+            r for r in rows if not response or r["request_id"] == response.headers["X-Request-Id"]
+        ]
+
+    def prompts(self):
+        return len(self.sql("server", "SELECT id FROM approvals"))
+
+    def orders(self):
+        """The proposals in the supplier's ledger."""
+        ledger = ok(self.http.get(self.sites["supplier"].url + "/orders"))
+        return [order["proposal"] for order in ledger]
+
+    def nothing_was_bought(self):
+        return not self.orders() and not self.sql("api", "SELECT id FROM orders")
+
+
+class Approver(StandIn):
+    def inbox(self, query=""):
+        return self.http.get(f"{self._issuer}/consent/{query}")
+
+    def offered(self, uri):
+        return [each for form in forms_on(self.http.get(uri)) for each in form.decisions]
+
+    def post(self, purchase, decision, headers=None, **fields):
+        """Posts a decision whether or not the page offers it."""
+        token = forms_on(self.inbox())[-1].fields["csrf_token"]
+        fingerprint = purchase.proposal["fingerprint"]
+        form = {"csrf_token": token, "fingerprint": fingerprint, "decision": decision, **fields}
+        return self.http.post(purchase.uri, data=form, headers=headers)
+
+
+def at_once(*calls):
+    barrier = Barrier(len(calls))
+
+    def released(call):
+        barrier.wait()
+        return call()
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(released, calls))
+
+
+def until(condition, seconds=30):
+    """For what another thread or process is about to do. Time itself is moved with `Clock`."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.01)
+    return result
+
+
+async def unreachable(app, scope, receive, send):
+    await Response(status_code=502)(scope, receive, send)
+
+
+def losing_replies(count=1):
+    """The request has its effect, and its sender sees a gateway error."""
+    remaining = [count]
+
+    async def interceptor(app, scope, receive, send):
+        if remaining[0] <= 0:
+            return await app(scope, receive, send)
+        remaining[0] -= 1
+        await app(scope, receive, lambda _: asyncio.sleep(0))
+        return await unreachable(app, scope, receive, send)
+
+    return interceptor
+
+
+def pausing(*, before=None, after=None):
+    """Runs a blocking function once: before the request, or between its effect and its reply."""
+    hooks = {"before": before, "after": after}
+
+    async def run(when):
+        if hook := hooks.pop(when, None):
+            await asyncio.to_thread(hook)
+
+    async def interceptor(app, scope, receive, send):
+        async def send_late(message):
+            await run("after")
+            await send(message)
+
+        await run("before")
+        await app(scope, receive, send_late)
+
+    return interceptor

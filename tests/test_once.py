@@ -1,0 +1,250 @@
+"""P3 and P4: one approval has one effect, and revoking and executing have one winner."""
+
+import random
+import time
+from collections import Counter
+from functools import partial
+
+import pytest
+from sqlalchemy.exc import IntegrityError
+
+from tests.support.wire import Purchase, error, ok, problem
+from tests.support.world import at_once, pausing
+
+
+def test_32_executes_from_two_processes_make_one_order(world, agent):
+    purchase = agent.approved()
+    tokens = [agent.another_token(purchase) for _ in range(32)]
+
+    with world.replica("api") as second:
+        responses = at_once(
+            *(
+                partial(agent.execute, purchase.proposal, token, key=f"key-{n}", via=via)
+                for n, (token, via) in enumerate(zip(tokens, [None, second] * 16, strict=True))
+            )
+        )
+
+    losers = [problem(each) for each in responses if each.status_code != 201]
+    assert losers == [(409, "already-executed")] * 31
+    assert world.orders() == [purchase.proposal["id"]]
+    assert len(world.sql("api", "SELECT id FROM orders")) == 1
+
+
+def test_simultaneous_executes_with_one_key_share_one_answer(world, agent):
+    purchase = agent.redeemed()
+
+    responses = at_once(*[partial(agent.execute, purchase.proposal, purchase.token)] * 16)
+
+    answered = [each for each in responses if each.status_code == 201]
+    assert len({each.json()["id"] for each in answered}) == 1
+    assert sum("Idempotent-Replayed" not in each.headers for each in answered) == 1
+    others = {problem(each) for each in responses if each not in answered}
+    assert others <= {(409, "request-in-progress")}
+    assert len(world.orders()) == 1
+
+
+def test_one_key_raced_on_two_proposals_executes_one(world, agent):
+    purchases = [agent.redeemed(1) for _ in range(6)]
+
+    responses = at_once(*(partial(agent.execute, p.proposal, p.token, key="k") for p in purchases))
+
+    assert sorted(each.status_code for each in responses) == [201] + [422] * 5
+    assert len(world.orders()) == 1
+
+
+def test_the_same_key_replays_quoted_or_bare(world, agent):
+    purchase = agent.redeemed()
+    first = agent.execute(purchase.proposal, purchase.token, key='"my-key"')
+
+    again = agent.execute(purchase.proposal, purchase.token, key="my-key")
+
+    assert ok(again, 201) == ok(first, 201)
+    assert again.headers["Idempotent-Replayed"] == "true"
+    assert "Idempotent-Replayed" not in first.headers
+    assert len(world.orders()) == 1
+
+
+def test_a_replay_outlives_the_approval_under_any_token_of_that_caller(world, agent):
+    purchase = agent.redeemed()
+    first = ok(agent.execute(purchase.proposal, purchase.token), 201)
+    world.work(after=3 * 86400)
+    world.restart_api()
+
+    assert ok(agent.execute(purchase.proposal, agent.scoped_token()), 201) == first
+    other = world.client("other-agent")
+    assert problem(other.execute(purchase.proposal, other.scoped_token()))[1] == "approval-required"
+
+
+def test_another_request_under_a_used_key_is_refused_and_spends_nothing(world, agent):
+    first, second = agent.redeemed(1), agent.redeemed(2)
+    ok(agent.execute(first.proposal, first.token, key="k"), 201)
+
+    other_body = agent.execute(second.proposal, second.token, key="k")
+    other_tag = agent.execute(first.proposal, first.token, key="k", headers={"If-Match": '"rev-2"'})
+
+    assert problem(other_body) == problem(other_tag) == (422, "idempotency-key-reused")
+    assert agent.state(second) == "approved"
+    ok(agent.execute(second.proposal, second.token), 201)
+
+
+def test_a_refusal_is_not_recorded_under_the_key(agent):
+    purchase = agent.redeemed()
+    assert agent.execute(purchase.proposal, agent.scoped_token()).status_code == 403
+
+    assert "Idempotent-Replayed" not in agent.execute(purchase.proposal, purchase.token).headers
+    assert agent.state(purchase) == "executed"
+
+
+def test_a_repeat_while_the_supplier_is_thinking_is_told_to_wait(world, agent):
+    purchase, repeats = agent.redeemed(), []
+    repeat = pausing(
+        before=lambda: repeats.append(agent.execute(purchase.proposal, purchase.token))
+    )
+
+    with world.intercepting("supplier", "/orders", repeat):
+        ok(agent.execute(purchase.proposal, purchase.token), 201)
+
+    assert problem(repeats[0]) == (409, "request-in-progress")
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        "INSERT INTO orders SELECT 'x', proposal_id, tenant, supplier, total, terms, status"
+        " FROM orders",
+        "INSERT INTO sayso_executions SELECT 'x', proposal_id, 'x', 'x', 'x', status, result, 0"
+        " FROM sayso_executions",
+        "INSERT INTO sayso_executions SELECT 'x', :other, approval_id, 'x', 'x', status, result, 0"
+        " FROM sayso_executions",
+    ],
+    ids=["order for a proposal", "execution of a proposal", "use of an approval"],
+)
+def test_the_database_itself_refuses_a_second(world, agent, copy):
+    purchase, other = agent.redeemed(), ok(agent.propose(1), 201)
+    ok(agent.execute(purchase.proposal, purchase.token), 201)
+
+    with pytest.raises(IntegrityError, match=r"(?i)unique"):
+        world.sql("api", copy, other=other["id"])
+
+
+def test_20_polls_over_two_processes_yield_one_token(world, agent):
+    purchase = agent.approved()
+
+    with world.replica("server") as second:
+        responses = at_once(
+            *(partial(agent.poll, purchase.request, via=via) for via in [None, second] * 10)
+        )
+
+    assert [error(r) for r in responses if r.status_code != 200] == [(400, "invalid_grant")] * 19
+
+
+def test_simultaneous_asks_share_one_approval(world, agent):
+    proposal = ok(agent.propose(), 201)
+
+    requests = [ok(each) for each in at_once(*[partial(agent.ask, proposal)] * 16)]
+
+    assert len({each["auth_req_id"] for each in requests}) == 16
+    assert len({(each["approval_id"], each["binding_code"]) for each in requests}) == 1
+    assert world.prompts() == 1
+
+
+def test_simultaneous_proposals_with_one_key_make_one(agent):
+    responses = at_once(*[partial(agent.propose, 1, key="k")] * 8)
+
+    assert len({ok(each, 201)["id"] for each in responses}) == 1
+
+
+def test_approve_raced_against_deny_has_one_winner(world, agent):
+    ana, bruno = world.person("ana"), world.person("bruno")
+    for _ in range(10):
+        purchase = agent.pending(1)
+
+        approved, denied = at_once(
+            partial(ana.post, purchase, "approve"), partial(bruno.post, purchase, "deny")
+        )
+
+        expected = {"approved": (200, 409), "denied": (409, 200)}[agent.state(purchase)]
+        assert (approved.status_code, denied.status_code) == expected
+
+
+def test_revoke_raced_against_execute_200_times(world, agent):
+    world.restart_server(replace=[("scopes", "prompts_per_minute = 1000\nscopes")])
+    world.set_price("1.00")
+    scoped, winners, jitter = agent.scoped_token(), Counter(), random.Random(4)
+    head_start = 0.005  # moves towards the loser, so that the two keep arriving together
+
+    def revoke(purchase, delay):
+        time.sleep(delay)
+        return ok(agent.oauth("/oauth/revoke", token=purchase.token))
+
+    executed_ids = []
+    for _ in range(200):
+        proposal = ok(agent.propose(1, token=scoped), 201)
+        purchase = Purchase(proposal, ok(agent.ask(proposal)))
+        world.person("ana").decide(purchase.uri, "approve")
+        purchase.token = ok(agent.poll(purchase.request))["access_token"]
+
+        told, executed = at_once(
+            partial(revoke, purchase, head_start * jitter.uniform(0.5, 1.5)),
+            partial(agent.execute, proposal, purchase.token),
+        )
+
+        if told["state"] == "revoked":
+            assert problem(executed) == (409, "approval-revoked")
+        else:
+            assert told["state"] == "executed" or told["stopped"] is True
+            executed_ids.append(ok(executed, 201)["proposal"])
+        winners[told["state"] == "revoked"] += 1
+        head_start *= 1.2 if told["state"] == "revoked" else 0.8
+    assert world.orders() == executed_ids
+    assert winners[True] and winners[False]
+
+
+def test_a_revocation_just_before_the_claim_wins(world, agent):
+    purchase = agent.redeemed()
+    revoke = pausing(before=lambda: world.person("bruno").decide(purchase.uri, "revoke"))
+
+    with world.intercepting("server", "/oauth/claim", revoke):
+        assert problem(agent.execute(purchase.proposal, purchase.token))[1] == "approval-revoked"
+
+    assert world.nothing_was_bought()
+
+
+def test_a_revocation_just_after_the_claim_is_told_that_it_may_be_too_late(world, agent):
+    purchase, pages = agent.redeemed(), []
+    revoke = pausing(
+        after=lambda: pages.append(world.person("bruno").decide(purchase.uri, "revoke"))
+    )
+
+    with world.intercepting("server", "/oauth/claim", revoke):
+        ok(agent.execute(purchase.proposal, purchase.token), 201)
+
+    assert "execution may already have begun" in pages[0].text
+    assert "Nothing was done" not in pages[0].text
+    assert agent.state(purchase) == "executed"
+
+
+def test_an_agent_told_revoked_can_rely_on_it_even_while_its_twin_holds_a_claim(world, agent):
+    purchase, twins = agent.redeemed(), []
+
+    def revoke_and_execute_again():
+        assert ok(agent.oauth("/oauth/revoke", token=purchase.token))["stopped"] is True
+        twins.append(agent.execute(purchase.proposal, purchase.token, key="twin"))
+
+    with world.intercepting("server", "/oauth/claim", pausing(after=revoke_and_execute_again)):
+        first = agent.execute(purchase.proposal, purchase.token)
+
+    assert problem(twins[0]) == problem(first) == (409, "approval-revoked")
+    assert world.nothing_was_bought()
+    assert agent.state(purchase) == "withdrawn"
+
+
+def test_a_twin_that_executes_first_turns_our_refusal_into_a_replay(world, agent):
+    purchase = agent.redeemed()
+    twin = pausing(before=lambda: ok(agent.execute(purchase.proposal, purchase.token), 201))
+
+    with world.intercepting("server", "/oauth/claim", twin):
+        response = agent.execute(purchase.proposal, purchase.token)
+
+    assert (response.status_code, response.headers["Idempotent-Replayed"]) == (201, "true")
+    assert len(world.orders()) == 1
