@@ -11,7 +11,7 @@ from joserfc import jwk, jws
 
 CIBA = "urn:openid:params:grant-type:ciba"
 ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
-ABSENT = object()
+ABSENT = ...  # leaves a member out, where None would send a null
 
 
 def b64(raw):

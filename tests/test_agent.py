@@ -1,0 +1,213 @@
+"""The agent library: whatever is lost on the way, one prompt and one order."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+
+from sayso import ConfigError
+from sayso.agent import Agent, AgentError, AsyncAgent
+from tests.support.wire import order_of
+from tests.support.world import ROOT, at_once, losing_replies, pausing, unreachable, until
+
+
+def run(world, quantity=40, key="thread-1:call-1", **options):
+    """With a new agent each time, as if the last one had died."""
+    return world.agent().run("purchase", order_of(quantity), key=key, **options)
+
+
+def approved(world):
+    pending = run(world)
+    world.person("ana").decide(pending.approval_uri, "approve")
+    return pending
+
+
+def test_run_goes_as_far_as_it_can_and_can_be_repeated(world):
+    pending = run(world)
+    assert pending.status == "pending"
+    assert run(world) == pending
+    world.person("ana").decide(pending.approval_uri, "approve")
+
+    done, again = run(world), run(world)
+
+    assert (done.status, done.result["supplier_order"][:3]) == ("done", "SO-")
+    assert (again.status, again.execution_id) == ("done", done.execution_id)
+    assert (world.prompts(), world.orders()) == (1, [pending.proposal_id])
+    assert "eyJ" not in repr([pending, done])
+
+
+@pytest.mark.parametrize(
+    ("site", "path"),
+    [("api", "/purchase-proposals"), ("server", "/bc-authorize"), ("api", "/purchases")],
+)
+def test_a_lost_reply_changes_nothing(world, site, path):
+    with world.intercepting(site, path, losing_replies()):
+        approved(world)
+        assert run(world).status == "done"
+
+    assert (world.prompts(), len(world.orders())) == (1, 1)
+
+
+def test_a_lost_token_response_is_recovered_without_a_new_prompt(world):
+    approved(world)
+    agent = world.agent()
+    agent.call("catalog")  # so that the next token that it asks for is the approval's
+
+    with world.intercepting("server", "/oauth/token", losing_replies()):
+        outcome = agent.run("purchase", order_of(), key="thread-1:call-1")
+
+    assert outcome.status == "done"
+    assert "invalid_grant" in [row["outcome"] for row in world.audit("server")]
+    assert (world.prompts(), len(world.orders())) == (1, 1)
+
+
+def test_an_agent_killed_while_it_executes_is_finished_by_the_next(world):
+    pending = approved(world)
+    script = "import sys, json, sayso.agent as a\n"
+    script += "a.Agent.from_env().run('purchase', json.loads(sys.argv[1]), key='thread-1:call-1')"
+    environment = {**os.environ, **world.environment, "SAYSO_CLIENT_ID": "restock-agent"}
+    environment["SAYSO_CLIENT_KEY"] = str(world.folder.path / "keys/restock-agent.jwk")
+
+    async def kill_and_drop(app, scope, receive, send):
+        process.kill()
+        await unreachable(app, scope, receive, send)
+
+    with world.intercepting("api", "/purchases", kill_and_drop):
+        command = [sys.executable, "-c", script, json.dumps(order_of())]
+        process = subprocess.Popen(command, env=environment, cwd=ROOT)
+        assert process.wait(60) == -9
+
+    assert run(world).status == "done"
+    assert (world.prompts(), world.orders()) == (1, [pending.proposal_id])
+
+
+def test_many_agents_with_one_key_all_finish_the_one_purchase(world):
+    approved(world)
+
+    outcomes = at_once(*[partial(run, world)] * 8)
+
+    assert {(each.status, each.execution_id) for each in outcomes} == {
+        ("done", outcomes[0].execution_id)
+    }
+    assert (world.prompts(), len(world.orders())) == (1, 1)
+
+
+def test_each_key_has_its_own_decision(world):
+    first, second = run(world, 1, key="a"), run(world, 1, key="ключ b")
+    world.person("ana").decide(second.approval_uri, "approve")
+
+    assert run(world, 1, key="a") == first
+    assert run(world, 1, key="ключ b").status == "done"
+    assert run(world, 2, key="a").reason == "idempotency-key-reused"
+
+
+def test_a_denial_is_final_and_carries_the_comment(world):
+    world.person("ana").decide(run(world).approval_uri, "deny", "Buy 20")
+
+    for _ in range(3):
+        outcome = run(world)
+        assert (outcome.status, outcome.reason, outcome.comment) == ("refused", "denied", "Buy 20")
+    assert world.prompts() == 1
+
+
+def test_a_new_price_leads_to_a_new_approval(world):
+    first = approved(world)
+    world.set_price("261.00")
+
+    second = run(world)
+
+    assert (second.status, second.proposal_id) == ("pending", first.proposal_id)
+    assert second.approval_uri != first.approval_uri
+    assert world.nothing_was_bought()
+
+
+def test_a_refusal_holds_what_is_needed_to_correct_it(world):
+    outcome = run(world, 100)
+
+    assert (outcome.status, outcome.reason) == ("refused", "amount-over-limit")
+    assert outcome.problem["limit"]["amount"] == "25000.00"
+
+
+def test_it_waits_when_told_to(world):
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(run, world, wait=60)
+        until(lambda: world.server.wakeups.count)
+        approved(world)
+
+        assert waiting.result().status == "done"
+
+
+def test_an_execute_that_gets_no_answer_is_unconfirmed_and_not_refused(world):
+    approved(world)
+
+    with world.intercepting("api", "/purchases", losing_replies(99)):
+        assert run(world).status == "unconfirmed"
+
+    assert run(world).status == "done"
+    assert len(world.orders()) == 1
+
+
+def test_a_revocation_on_the_way_is_a_refusal(world):
+    pending = approved(world)
+    revoke = pausing(
+        before=lambda: world.person("ana").decide(pending.approval_uri, "revoke", "No")
+    )
+
+    with world.intercepting("api", "/purchases", revoke):
+        outcome = run(world)
+
+    assert (outcome.status, outcome.reason, outcome.comment) == ("refused", "revoked", "No")
+
+
+@pytest.mark.sqlite_only
+def test_the_async_agent_does_the_same(world):
+    approved(world)
+    agent = world.agent(kind=AsyncAgent)
+
+    async def work():
+        catalog = await agent.call("catalog")
+        return catalog, await agent.run("purchase", order_of(), key="thread-1:call-1")
+
+    with ThreadPoolExecutor() as pool:
+        catalog, outcome = pool.submit(asyncio.run, work()).result()
+
+    assert (len(catalog["items"]), outcome.status) == (3, "done")
+
+
+@pytest.mark.sqlite_only
+def test_tools_are_found_in_the_metadata(world):
+    feed = world.agent("catalog-feed")
+
+    item = feed.call("change_offer", {"sku": "EMP-5521", "unit_price": "261.00"})
+
+    assert item["offers"][0]["unit_price"] == "261.00"
+    for call, complaint in (
+        (lambda: feed.call("catalog"), "needs the scope catalog:read"),
+        (lambda: feed.call("change_offer", {"sku": "../purchases"}), "cannot be part of a path"),
+        (lambda: feed.run("refund", {}, key="k"), "It offers: purchase"),
+    ):
+        with pytest.raises(AgentError, match=complaint):
+            call()
+
+
+@pytest.mark.sqlite_only
+def test_trouble_that_is_no_verdict_is_an_error(world):
+    with world.intercepting("server", "/bc-authorize", unreachable), pytest.raises(AgentError) as e:
+        run(world)
+    assert e.value.reason == "unavailable"
+
+    world.disable("restock-agent")
+    with pytest.raises(AgentError, match="disabled"):
+        run(world)
+
+
+def test_missing_settings_are_named(monkeypatch):
+    monkeypatch.setenv("SAYSO_ISSUER", "https://approve.example")
+
+    with pytest.raises(ConfigError, match="SAYSO_RESOURCE, SAYSO_CLIENT_ID, SAYSO_CLIENT_KEY"):
+        Agent.from_env()
