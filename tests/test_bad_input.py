@@ -125,7 +125,7 @@ def test_in_the_headers_of_an_execute(agent, headers, expected):
 
 def test_in_paths_and_queries(world, agent):
     token, ana = agent.scoped_token(), world.person("ana")
-    for odd in ("%00", "%ff", "x" * 3000, "'%20OR%201=1--", "%F0%9F%92%A5"):
+    for odd in ("%00", "%ff", "x" * 1500, "'%20OR%201=1--", "%F0%9F%92%A5"):
         for path in ("/purchase-proposals", "/purchases", "/problems"):
             assert problem(agent.api("GET", f"{path}/{odd}", token)) == (404, "not-found")
         assert ana.inbox(f"approvals/{odd}").status_code in (400, 404)

@@ -13,6 +13,8 @@ from sayso.guard import tables as guard_tables
 from sayso_cli.demo import databases
 from sayso_cli.demo.folder import Folder
 
+VERSION_TABLES = ("server_version", "sayso_version")
+
 
 def test_the_migrated_tables_match_their_definitions(world):
     world.work()
@@ -22,7 +24,7 @@ def test_the_migrated_tables_match_their_definitions(world):
         ("api", [guard_tables.metadata, sample_tables.metadata]),
     ):
         with world.engines[part].connect() as db:
-            options = {"include_name": lambda name, *_: not str(name).endswith("_version")}
+            options = {"include_name": lambda name, *_: name not in VERSION_TABLES}
             assert compare_metadata(MigrationContext.configure(db, opts=options), metadata) == []
 
 

@@ -1,0 +1,160 @@
+"""RFC 9396, with details that the client states."""
+
+import json
+
+import pytest
+
+from sayso import ConfigError
+from tests.support import stock
+from tests.support.stock import BANK, approved_payment, ask_payment, payment
+from tests.support.wire import ABSENT, error, ok, part_of, problem, sign
+
+BAD_DETAILS = (400, "invalid_authorization_details")
+
+
+@pytest.fixture(autouse=True)
+def bank(world):
+    return stock.add_bank(world)
+
+
+def test_a_payment_is_shown_as_the_agents_and_carried_whole(world, agent, bank):
+    purchase = approved_payment(world, agent, scope="openid catalog:read")
+
+    page = world.person("ana").http.get(purchase.uri).text
+    for shown in (
+        "Pay 50.00 EUR to Papelería Sol",
+        "The agent stated these values",
+        "Invoice 77",
+        "ES0000000000000000000001",
+        "initiate",
+        f"{BANK}/payments",
+        "catalog:read",
+    ):
+        assert shown in page
+    assert "Written and signed" not in page
+    issued = ok(agent.poll(purchase.request))
+    claims = part_of(issued["access_token"])
+    assert issued["authorization_details"] == claims["authorization_details"] == payment()
+    assert claims["aud"] == BANK
+
+    claimed = ok(bank.oauth("/oauth/claim", token=issued["access_token"]))
+    outcome = {"fingerprint": claimed["fingerprint"], "state": "executed", "execution_id": "p-1"}
+    report = sign(
+        bank.key, {"typ": "sayso-report+jwt"}, {"iss": BANK, "aud": world.issuer, **outcome}
+    )
+    assert ok(bank.oauth("/oauth/report", report=report)) == {"state": "executed"}
+
+
+def test_a_declared_approval_yields_one_token_ever(world, agent):
+    purchase = approved_payment(world, agent)
+    ok(agent.poll(purchase.request))
+
+    again = ok(ask_payment(agent))
+
+    assert error(agent.poll(purchase.request)) == (400, "invalid_grant")
+    assert again["approval_id"] != purchase.request["approval_id"]
+    assert error(agent.poll(again)) == (400, "authorization_pending")
+
+
+def test_nobody_is_asked_for_what_can_no_longer_be_collected(world, agent):
+    request = ok(ask_payment(agent, requested_expiry="10"))
+
+    world.work(after=10)
+
+    assert error(agent.poll(request)) == (400, "expired_token")
+    assert world.person("ana").offered(request["approval_uri"]) == []
+
+
+@pytest.mark.sqlite_only
+def test_details_that_do_not_fit_are_refused(world, agent):
+    def euros(amount, **more):
+        return {"instructedAmount": {"currency": "EUR", "amount": amount, **more}}
+
+    for changes in (
+        {"type": "unknown"},
+        {"type": "sign_in"},
+        {"type": ABSENT},
+        {"surprise": "field"},
+        euros("1.00", surprise="nested"),
+        *(euros(each) for each in (50, "-1.00", "1.00\n", "١.٠٠", "NaN")),
+        {"instructedAmount": {"amount": "1.00"}},
+        *({name: ABSENT} for name in ("instructedAmount", "creditorName", "creditorAccount")),
+        {"actions": ["everything"]},
+        {"actions": ["status"] * 600},
+        {"locations": [f"{BANK}.evil.example"]},
+        {"locations": [BANK, world.resource]},
+        {"locations": BANK},
+    ):
+        assert error(ask_payment(agent, payment(**changes))) == BAD_DETAILS, changes
+    for text in ("{}", "[]", "[1]", json.dumps(payment()[0]), json.dumps(payment() * 2)):
+        assert error(agent.ask(authorization_details=text)) == BAD_DETAILS
+    assert error(ask_payment(agent, payment(**euros("1000.01")))) == (403, "access_denied")
+    assert error(ask_payment(agent, resource=world.resource)) == (400, "invalid_target")
+    assert world.prompts() == 0
+
+
+@pytest.mark.sqlite_only
+def test_a_refusal_names_the_field_and_not_its_value(agent):
+    response = ask_payment(agent, payment(creditorAccount={"iban": "my-secret"}))
+
+    assert "/creditorAccount/iban" in response.text and "my-secret" not in response.text
+
+
+def test_a_poll_cannot_ask_for_more_than_was_approved(world, agent):
+    purchase = approved_payment(world, agent)
+    more = payment(instructedAmount={"currency": "EUR", "amount": "500.00"})
+    decomposed = payment(creditorName="Papeleri\u0301a Sol")
+
+    for details in (more, decomposed):
+        response = agent.poll(purchase.request, authorization_details=json.dumps(details))
+        assert error(response) == BAD_DETAILS
+
+    ok(agent.poll(purchase.request, authorization_details=json.dumps(payment())))
+
+
+@pytest.mark.sqlite_only
+def test_a_poll_may_repeat_attested_details(agent):
+    purchase = agent.approved()
+    [entry] = purchase.proposal["authorization_details"]
+
+    other = agent.poll(
+        purchase.request, authorization_details=json.dumps([entry | {"revision": 2}])
+    )
+
+    assert error(other) == BAD_DETAILS
+    ok(agent.poll(purchase.request, authorization_details=json.dumps([entry])))
+
+
+@pytest.mark.sqlite_only
+def test_a_guard_does_not_take_an_agents_word_even_if_its_type_is_declared(world, agent):
+    proposal = ok(agent.propose(), 201)
+    [entry] = proposal["authorization_details"]
+    del entry["signed_revision"]
+    entry["total"] = {"amount": "1.00", "currency": "MXN"}
+    fields = ", ".join(f"{name} = true" for name in entry)
+    table = f'[types.purchase]\ntitle = "Something small"\nschema.properties = {{ {fields} }}\n'
+    world.toml = world.toml.replace(
+        "[[types.purchase.rules]]", table + "[[types.purchase.rules]]", 1
+    )
+    world.restart_server()
+    purchase = approved_payment(world, agent, details=[entry])
+
+    response = agent.execute(proposal, ok(agent.poll(purchase.request))["access_token"])
+
+    assert problem(response) == (403, "token-mismatch")
+    assert world.nothing_was_bought()
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("{creditorName}", "{creditor}", "'creditor' is not a property"),
+        ('title = "Pay', '# "Pay', "needs a title"),
+        ("maxLength = 70", 'maxLength = "70"', "the schema is invalid"),
+        ('{ const = "EUR" }', '{ "$ref" = "urn:elsewhere" }', "the schema is invalid"),
+    ],
+)
+def test_a_mistake_in_a_declaration_is_named(world, old, new, complaint):
+    with pytest.raises(ConfigError, match=complaint):
+        world.restart_server(replace=[(old, new)])

@@ -1,0 +1,33 @@
+"""Programs that we did not write, from npm."""
+
+import json
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.world import ROOT
+
+PEERS = ROOT / "tests" / "peers"
+
+
+def need_node():
+    if not shutil.which("node") or not (PEERS / "node_modules").is_dir():
+        pytest.skip("Install Node.js 20 or later and npm; `make test` then installs the rest.")
+
+
+@contextmanager
+def node(script, settings):
+    """Runs a script of tests/peers with its settings on standard input. Yields its output."""
+    need_node()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(
+        ["node", "--no-warnings", script], cwd=PEERS, text=True, **pipes
+    ) as process:
+        try:
+            with process.stdin:
+                json.dump(settings, process.stdin)
+            yield process.stdout
+        finally:
+            process.kill()
