@@ -4,11 +4,11 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
-from sqlalchemy import Connection, delete
+from sqlalchemy import Connection, delete, select
 
 from authz_server.approvals import lifecycle
 from authz_server.config import Config
@@ -38,8 +38,11 @@ class Server:
         self.wakeups = Wakeups()
         self._database = open_database(config.database)
         self._anonymous = AnonymousBudget()
+        self._has_applied_policy = False
         self._mail_waiting = asyncio.Event()
-        handlers = {"ping": Handler(partial(pings.deliver, config), pings.MAX_ATTEMPTS)}
+        handlers = {
+            "ping": Handler(partial(pings.deliver, config), pings.MAX_ATTEMPTS, pings.SECRETS)
+        }
         self.outbox = Worker(tables.outbox, self._database.run, handlers, clock)
 
     async def transact(self, event: str, trail: Trail, work: Callable[[Tx], T]) -> T:
@@ -67,14 +70,26 @@ class Server:
             raise outcome
         return outcome
 
+    async def note_failure(self, event: str, trail: Trail) -> Refusal:
+        """Log the exception being handled, and give the attempt its audit row if we can."""
+        log.exception("%s failed.", trail.request_id)
+        failure = Refusal("server_error", "The server failed.")
+        with suppress(Refusal):
+            await self.transact(event, trail, failure.throw)
+        return failure
+
     def _is_worth_a_row(self, tx: Tx, refusal: Refusal) -> bool:
         is_known = tx.trail.credential or tx.trail.person_id
         return refusal.needs_audit and bool(is_known or self._anonymous.allows(tx.now))
 
     async def sweep(self) -> None:
         trail = Trail(new_id("sweep"))
-        while await self.transact("sweep", trail, lifecycle.sweep) == lifecycle.SWEEP_BATCH:
+        # Our policy is applied to everything once only. Otherwise, while a new one is rolled out,
+        # each replica would keep undoing the others' work.
+        settle = partial(lifecycle.sweep, policy_too=not self._has_applied_policy)
+        while await self.transact("sweep", trail, settle) == lifecycle.SWEEP_BATCH:
             pass
+        self._has_applied_policy = True
         await self.transact("sweep", trail, _forget_expired_rows)
 
     async def watch_other_replicas(self) -> None:
@@ -105,7 +120,12 @@ def _forget_expired_rows(tx: Tx) -> None:
         tables.revoked_tokens.c.expires_at,
         tables.requests.c.forget_at,
     ):
-        tx.db.execute(delete(column.table).where(column < int(tx.now) - SKEW))
+        [key] = column.table.primary_key
+        expired = select(key).where(column < int(tx.now) - SKEW)
+        # Waiting for a row that a request holds could deadlock with it.
+        tx.db.execute(
+            delete(column.table).where(key.in_(expired.with_for_update(skip_locked=True)))
+        )
 
 
 def _unavailable() -> Refusal:

@@ -1,7 +1,6 @@
 """What every page does around its handler: bounded input, CSRF, the session, safe headers."""
 
 import hmac
-import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -21,7 +20,6 @@ from sayso.errors import Invalid
 from sayso.ids import digest, new_secret
 from sayso.storage.audit import Trail
 
-log = logging.getLogger("sayso")
 T = TypeVar("T")
 
 HEADERS = {
@@ -157,8 +155,8 @@ class Page:
         except Refusal as refusal:
             response = visit.render("refusal.html", refusal)
         except Exception:
-            log.exception("%s failed.", visit.trail.request_id)
-            response = visit.render("refusal.html", Refusal("server_error", "The server failed."))
+            failure = await self.server.note_failure(self.event, visit.trail)
+            response = visit.render("refusal.html", failure)
         return visit.finish(response)
 
     async def _handle(self, visit: Visit) -> Response:

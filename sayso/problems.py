@@ -110,7 +110,7 @@ CATALOGUE = {
     "authorization-unavailable": Kind(
         503,
         "The authorization server cannot be reached",
-        "Nothing was executed. Send the same request again later.",
+        "This request changed nothing. Send it again later, with the same Idempotency-Key.",
         retryable=True,
     ),
     "storage-unavailable": Kind(

@@ -109,5 +109,6 @@ def _config(app: ASGIApp) -> uvicorn.Config:
         log_config=None,
         access_log=False,
         server_header=False,
+        proxy_headers=False,  # or any local program could choose the address that is throttled
         timeout_graceful_shutdown=3,
     )

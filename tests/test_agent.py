@@ -103,7 +103,8 @@ def test_each_key_has_its_own_decision(world):
 
     assert run(world, 1, key="a") == first
     assert run(world, 1, key="ключ b").status == "done"
-    assert run(world, 2, key="a").reason == "idempotency-key-reused"
+    with pytest.raises(AgentError, match="Repeat that request unchanged"):
+        run(world, 2, key="a")
 
 
 def test_a_denial_is_final_and_carries_the_comment(world):

@@ -362,3 +362,14 @@ def test_a_client_can_prompt_only_so_often(world, agent):
     ok(agent.ask(first.proposal))  # joining prompts nobody
     world.clock.advance(int(response.headers["Retry-After"]))
     ok(agent.ask(third))
+
+
+def test_a_replica_with_an_older_file_leaves_a_new_type_alone(world, agent):
+    purchase, newer = agent.pending(), world.toml
+    world.restart_server(replace=[("types.purchase", "types.other"), ('["purchase"]', "[]")])
+    world.run(world.server.sweep())
+
+    world.toml = newer
+    world.restart_server()
+
+    assert agent.state(purchase) == "pending"

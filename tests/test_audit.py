@@ -108,6 +108,17 @@ def test_strangers_cannot_fill_the_log(world):
 
 
 @pytest.mark.sqlite_only
+def test_noise_does_not_hide_a_stolen_token(world, agent, monkeypatch):
+    monkeypatch.setattr("sayso.storage.audit.MAX_ANONYMOUS_PER_MINUTE", 0)
+    purchase = agent.redeemed()
+
+    stolen = world.client("other-agent").execute(purchase.proposal, purchase.token)
+
+    assert world.audit("api", world.http.get(f"{world.resource}/catalog")) == []
+    assert [row["outcome"] for row in world.audit("api", stolen)] == ["invalid-token"]
+
+
+@pytest.mark.sqlite_only
 def test_every_response_has_a_request_id_of_our_making(world):
     urls = [f"{world.issuer}{path}" for path in ("/jwks.json", "/nowhere", "/consent/login")]
     urls += [f"{world.resource}{path}" for path in ("/catalog", "/nowhere")]

@@ -303,3 +303,24 @@ def test_other_peoples_text_stays_text(world, agent):
         assert "&lt;script&gt;" in page.text and "{{7*7}}" in page.text
         assert "\u202e" not in page.text and "\u200b" not in page.text
         assert "U+202E" in page.text and "U+200B" in page.text
+
+
+@pytest.mark.sqlite_only
+def test_a_forwarded_address_buys_no_more_guesses(world):
+    wrong, statuses = world.visitor("ana", "wrong"), []
+    for number in range(11):
+        wrong.http.headers["X-Forwarded-For"] = f"192.0.2.{number}"
+        statuses.append(wrong.sign_in().status_code)
+
+    assert statuses == [401] * 10 + [429]
+
+
+def test_a_voter_can_confirm_once_the_policy_needs_no_other(world, agent):
+    needing_two(world)
+    purchase = agent.pending(65)
+    world.person("ana").decide(purchase.uri, "approve")
+    world.restart_server(replace=[("count = 2", "count = 1")])
+
+    world.person("ana").decide(purchase.uri, "approve")
+
+    assert agent.state(purchase) == "approved"

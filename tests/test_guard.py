@@ -2,6 +2,7 @@
 
 import threading
 from datetime import timedelta
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +15,7 @@ from starlette.routing import Mount
 from sayso import ConfigError, Money
 from sayso.guard import Draft, Guard, Refuse
 from tests.support.wire import ok, problem
-from tests.support.world import losing_replies, unreachable
+from tests.support.world import at_once, losing_replies, unreachable, until
 
 
 class Anything(BaseModel):
@@ -34,7 +35,10 @@ def describe(db, args, caller):
 
 def adopt(world, options=None, **hooks):
     guard = Guard(
-        sessions=sessionmaker(world.engines["api"]), clock=world.clock, **world.guard_settings
+        sessions=sessionmaker(world.engines["api"]),
+        clock=world.clock,
+        worker=False,
+        **world.guard_settings,
     )
     hooks = {"describe": describe, "apply": write_order, **hooks}
     guard.action("purchase", Anything, **(options or {}))(lambda: SimpleNamespace(**hooks))
@@ -52,7 +56,7 @@ def test_it_mounts_in_another_app_and_is_set_up_from_the_environment(world, monk
     for name, value in world.environment.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("SAYSO_RESOURCE_KEY", str(world.folder.path / "keys/distributor.jwk"))
-    guard, runs = Guard.from_env(sessions=sessionmaker(world.engines["api"])), []
+    guard, runs = Guard.from_env(sessions=sessionmaker(world.engines["api"]), worker=False), []
 
     @guard.action("purchase", Anything)
     class Purchase:
@@ -85,8 +89,12 @@ def refuse(*_):
         (lambda db: {}["a secret"], (500, "internal-error")),
         (lambda db: db.commit(), (500, "internal-error")),
         (lambda db: db.rollback(), (500, "internal-error")),
+        (
+            lambda db: db.execute(text("INSERT INTO orders SELECT * FROM orders")),
+            (500, "internal-error"),
+        ),
     ],
-    ids=["refuses", "raises", "commits", "rolls back"],
+    ids=["refuses", "raises", "commits", "rolls back", "breaks a constraint"],
 )
 def test_when_apply_goes_wrong_nothing_is_spent(world, agent, mishap, expected):
     adopt(world, apply=lambda db, run: (write_order(db, run), mishap(db)))
@@ -95,6 +103,7 @@ def test_when_apply_goes_wrong_nothing_is_spent(world, agent, mishap, expected):
 
     assert problem(response) == expected
     assert "secret" not in response.text
+    assert [row["outcome"] for row in world.audit("api", response)] == [expected[1]]
     assert world.nothing_was_bought()
     adopt(world)
     assert ok(agent.execute(purchase.proposal, purchase.token), 201)["status"] == "executed"
@@ -163,7 +172,7 @@ def test_where_the_other_side_cannot_deduplicate_nothing_is_sent_twice(world, ag
         sent.append(run.id)
         raise ConnectionError
 
-    adopt(world, send=send, find=lambda run: None)
+    adopt(world, send=send, find=lambda run: [])
     purchase, _ = execute(agent)
 
     for _ in range(21):
@@ -224,3 +233,87 @@ def test_every_problem_type_is_a_url_that_the_api_serves(world, agent):
     page = ok(world.http.get(refusal["type"]))
 
     assert (page["title"], page["status"]) == (refusal["title"], 422)
+
+
+@pytest.mark.sqlite_only
+def test_a_mounted_guard_starts_its_worker_by_itself(world, agent):
+    with world.intercepting("server", "/oauth/report", unreachable):
+        purchase, _ = execute(agent)
+    world.restart_api(worker=True)
+    world.sites["api"].app = Starlette(routes=[Mount("", world.guard.app)])
+    world.clock.advance(10)
+
+    ok(agent.api("GET", "/catalog"))
+
+    until(lambda: agent.state(purchase) == "executed")
+    stopping = world.guard.lifespan()
+    world.run(stopping.__aenter__())
+    world.run(stopping.__aexit__(None, None, None))
+
+
+@pytest.mark.sqlite_only
+def test_slow_sends_do_not_wait_for_one_another(world, agent):
+    together = threading.Barrier(40, timeout=30)
+    adopt(world, {"timeout": timedelta(seconds=50)}, send=lambda run: together.wait())
+    purchases = [agent.redeemed() for _ in range(40)]
+
+    responses = at_once(*(partial(agent.execute, each.proposal, each.token) for each in purchases))
+
+    assert {each.json()["status"] for each in responses} == {"executed"}
+
+
+@pytest.mark.parametrize(
+    ("looks", "state"),
+    [(None, "unconfirmed"), ([None, True], "executed"), ([None, None], "failed")],
+)
+def test_a_refused_resend_is_no_proof_that_the_first_failed(world, agent, looks, state):
+    answers, looks = [Refuse("Already refunded."), ConnectionError()], list(looks or [])
+
+    def send(run):
+        raise answers.pop()
+
+    adopt(
+        world,
+        {"deduplicated": True},
+        send=send,
+        **({"find": lambda _: looks.pop(0)} if looks else {}),
+    )
+    purchase, _ = execute(agent)
+
+    world.work(after=10)
+
+    assert agent.state(purchase) == state
+
+
+@pytest.mark.parametrize("result", [object(), {"text": "\x00"}], ids=["an object", "a NUL"])
+def test_an_effect_is_recorded_even_if_its_result_cannot_be(world, agent, result):
+    adopt(world, send=lambda run: result)
+
+    execution = ok(execute(agent)[1], 201)
+
+    assert (execution["status"], execution["result"]) == ("executed", None)
+
+
+@pytest.mark.sqlite_only
+def test_a_body_that_is_no_longer_valid_still_finds_its_execution(world, agent):
+    adopt(world)
+    args = {"supplier": "s", "lines": [], "currency": "USD"}
+    world.person("ana").decide(world.agent().run("purchase", args, key="k").approval_uri, "approve")
+    done = world.agent().run("purchase", args, key="k")
+
+    world.restart_api()  # the sample's model refuses these arguments
+
+    assert world.agent().run("purchase", args, key="k").execution_id == done.execution_id
+
+
+@pytest.mark.sqlite_only
+def test_a_tool_takes_an_integer_from_its_path(world, agent):
+    class Note(BaseModel):
+        order: int
+        text: str
+
+    declare = world.guard.tool("note", Note, scope="catalog:read", method="PUT", path="/n/{order}")
+    declare(lambda db, note, caller: note)
+
+    assert ok(agent.api("PUT", "/n/7", json={"text": "7"})) == {"order": 7, "text": "7"}
+    assert problem(agent.api("PUT", "/n/7", json={"text": "", "order": 8}))[0] == 422

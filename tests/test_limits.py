@@ -74,3 +74,16 @@ def test_a_withdrawal_gives_the_amount_back(agent):
     ok(agent.api("DELETE", f"/purchase-proposals/{proposal['id']}"))
 
     ok(agent.propose(80), 201)
+
+
+def test_a_lapsed_approval_gives_the_amount_back_and_must_find_room_again(world, agent):
+    lapsed = agent.approved(41)
+    world.clock.advance(15 * 60)
+    newer = ok(agent.propose(41), 201)
+    world.person("ana").decide(ok(agent.ask(lapsed.proposal))["approval_uri"], "approve")
+    token = agent.another_token(lapsed)
+
+    assert problem(agent.execute(lapsed.proposal, token)) == OVER
+    ok(agent.api("DELETE", f"/purchase-proposals/{newer['id']}"))
+    ok(agent.execute(lapsed.proposal, token), 201)
+    assert problem(agent.propose(41)) == OVER

@@ -366,3 +366,12 @@ def test_while_the_server_is_down(world, agent):
 
     assert problem(response) == (503, "authorization-unavailable")
     assert response.json()["retryable"] is True
+
+
+def test_a_revocation_is_not_revised_away_by_a_new_price(world, agent):
+    purchase = agent.redeemed()
+    world.person("ana").decide(purchase.uri, "revoke")
+    world.set_price("261.00")
+
+    assert problem(agent.execute(purchase.proposal, purchase.token)) == (409, "approval-revoked")
+    assert ok(agent.read(purchase.proposal))["revision"] == 1

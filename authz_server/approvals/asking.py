@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import insert, select
 
 from authz_server.approvals import entitlement, lifecycle, reports, states
-from authz_server.approvals.approval import Approval, newest_id, note_in_trail
+from authz_server.approvals.approval import Approval, newest_id, note_in_trail, votes_on
 from authz_server.approvals.policy import NoRule, Rule
 from authz_server.directory import people
 from authz_server.directory.people import Person
@@ -41,6 +41,7 @@ def ask(tx: Tx, asked: Ask) -> Approval:
     lock(tx.db, "proposal", revision.resource, revision.type, revision.identifier)
     reports.lock_revision(tx, revision.fingerprint)
     if approval := _approval_to_join(tx, revision):
+        _check_hint_fits(tx, approval, asked)
         tx.audit("ask", "joined")
         return approval
     _refuse_if_reported(tx, revision)
@@ -63,6 +64,18 @@ def _approval_to_join(tx: Tx, revision: Revision) -> Approval | None:
     if approval.state == "expired":  # if it was claimed first, a report says so and refuses next
         return None
     raise approval.denial(status=403)
+
+
+def _check_hint_fits(tx: Tx, approval: Approval, asked: Ask) -> None:
+    """The first request chose who is asked. One that joins must be content with them."""
+    person = asked.named_person
+    voters = {vote.person.id for vote in votes_on(tx, approval)}
+    if person and not approval.admits(person):
+        raise by_policy("The person named cannot approve this.")
+    if person and approval.state != "pending" and person.id not in voters:
+        raise by_policy("The person named is not among those who approved.")
+    if asked.named_role not in (None, approval.role, approval.named_role):
+        raise by_policy("This revision has already been sent to another role.")
 
 
 def _refuse_if_reported(tx: Tx, revision: Revision) -> None:

@@ -31,10 +31,13 @@ def find(tx: Tx, approval_id: str) -> Approval | None:
     return approval
 
 
-def sweep(tx: Tx) -> int:
+def sweep(tx: Tx, *, policy_too: bool) -> int:
     """Settle approvals that nobody is looking at, so that pings leave and inboxes are right."""
-    versions = [policy.version for policy in tx.config.policies.values()]
-    stale = (approvals.c.deadline <= int(tx.now)) | approvals.c.policy_version.not_in(versions)
+    stale = approvals.c.deadline <= int(tx.now)
+    if policy_too:
+        policies, columns = tx.config.policies, approvals.c
+        versions = [policy.version for policy in policies.values()]
+        stale |= columns.type.in_(policies) & columns.policy_version.not_in(versions)
     query = select(approvals.c.id).where(approvals.c.state.in_(states.UNCLAIMED), stale)
     ids = tx.db.scalars(query.limit(SWEEP_BATCH).with_for_update(skip_locked=True)).all()
     for approval_id in ids:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from authz_server.approvals import entitlement, lifecycle, requests
+from authz_server.approvals import entitlement, lifecycle, requests, states
 from authz_server.approvals.approval import Approval, Vote, note_in_trail, revision_of
 from authz_server.approvals.requests import Request
 from authz_server.refusal import Refusal
@@ -38,7 +38,7 @@ class Granted:
 
 
 def redeem(tx: Tx, poll: Poll) -> Granted | Undecided:
-    """Nothing spends the request before the last line, so a refused poll can be corrected."""
+    """The request is spent only once every check has passed, so a refused poll can be corrected."""
     request = _open_request(tx, poll)
     approval, votes = entitlement.recheck(tx, lifecycle.current(tx, request.approval_id))
     note_in_trail(tx, approval)
@@ -48,16 +48,21 @@ def redeem(tx: Tx, poll: Poll) -> Granted | Undecided:
     if not approval.is_usable(tx.now):
         raise _ended(approval)
     subject = _subject(request, approval, votes)
-    granted = Granted(approval, _details(revision_of(tx, approval)), votes, subject, request.scope)
     if not requests.spend(tx, request):
         raise _already_redeemed()
-    return granted
+    if approval.stated_by == "server":
+        # No API claims a sign-in's token, so from here on `revoked` could not be relied on.
+        approval = states.move(tx, approval, "claimed")
+    registered = ["openid", *tx.config.clients[approval.client_id].scopes]
+    scope = " ".join(name for name in request.scope.split() if name in registered)
+    return Granted(approval, _details(revision_of(tx, approval)), votes, subject, scope)
 
 
 def check_pace(tx: Tx, undecided: Undecided, held_for: int) -> None:
     """The interval never grows: stock clients go back to the one that they were first given."""
     interval = tx.config.poll_interval
-    if not requests.pace(tx, undecided.request, (held_for or interval) * _PACE_TOLERANCE):
+    quiet_for = min(held_for or interval, interval) * _PACE_TOLERANCE
+    if not requests.pace(tx, undecided.request, quiet_for):
         description = f"Nobody has decided yet. Poll at most every {interval} seconds."
         raise Refusal(
             "slow_down", description, headers={"Retry-After": str(interval)}, routine=True

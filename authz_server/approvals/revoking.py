@@ -32,13 +32,15 @@ def revoke_request(tx: Tx, client_id: str, auth_req_id: str) -> Approval | None:
 
 
 def is_live(tx: Tx, token: AccessToken) -> bool:
-    """A claimed approval's tokens count as used."""
+    """An execution token counts as used once its approval is claimed."""
     if token.expires_at <= tx.now:
         return False
     if not token.approval_id:
         return clients.is_enabled(tx, token.client_id) and not _is_listed(tx, token)
-    approval = lifecycle.find(tx, token.approval_id)
-    return approval is not None and entitlement.recheck(tx, approval)[0].state == "approved"
+    if not (found := lifecycle.find(tx, token.approval_id)):
+        return False
+    approval, _ = entitlement.recheck(tx, found)
+    return approval.is_usable(tx.now) and (approval.state == "approved" or token.details is None)
 
 
 def _revoke_approval(tx: Tx, approval_id: str) -> Approval | None:

@@ -23,6 +23,7 @@ class Standing:
     revision: Revision
     votes: list[Vote]
     requester: Person | None
+    now: float
 
     @property
     def counted(self) -> list[Vote]:
@@ -44,9 +45,15 @@ class Standing:
         return len(others) < approval.votes_needed - 1
 
     @property
+    def may_approve(self) -> bool:
+        """Once. Or again, if a changed policy has made the votes already given enough."""
+        is_enough = entitlement.is_quorum(self.approval, self.counted)
+        return self.may_decide and (not self.has_approved or is_enough)
+
+    @property
     def may_revoke(self) -> bool:
         approval = self.approval
-        is_open = approval.state in (*states.UNCLAIMED, "claimed") and not approval.stopped
+        is_open = approval.state in states.UNCLAIMED or approval.is_usable(self.now)
         return is_open and approval.admits(self.person)
 
 
@@ -64,7 +71,7 @@ def of(tx: Tx, person: Person, approval_id: str) -> Standing:
     requester = people.by_identity(tx, identity.iss, identity.sub) if identity else None
     if requester and requester.tenant != approval.tenant:
         requester = None
-    return Standing(person, approval, revision, cast, requester)
+    return Standing(person, approval, revision, cast, requester, tx.now)
 
 
 def waiting_for(tx: Tx, person: Person, page: int) -> list[tuple[Approval, Revision]]:

@@ -13,6 +13,7 @@ from sayso.storage.outbox import GiveUp, Message, Retry
 
 TIMEOUT = 5
 MAX_ATTEMPTS = 6
+SECRETS = ("auth_req_id", "token")
 
 
 async def deliver(config: Config, message: Message) -> None:

@@ -1,7 +1,6 @@
 """What every OAuth endpoint does around its handler: read, authenticate, audit, answer."""
 
 import json
-import logging
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -21,8 +20,6 @@ from sayso import strict_json, web
 from sayso.errors import Invalid
 from sayso.storage.audit import Trail
 from sayso.strict_json import Object
-
-log = logging.getLogger("sayso")
 
 Handler = Callable[[Call], Awaitable[Object]]
 
@@ -48,8 +45,7 @@ class Endpoint:
         except Refusal as refusal:
             response = error_response(refusal)
         except Exception:
-            log.exception("%s failed.", trail.request_id)
-            response = error_response(Refusal("server_error", "The server failed."))
+            response = error_response(await self.server.note_failure(self.event, trail))
         if self.server.nonces and "DPoP" in request.headers:  # RFC 9449 §8.2
             response.headers["DPoP-Nonce"] = self.server.nonces.current(self.server.clock())
         return response

@@ -21,6 +21,11 @@ _START_OVER = {
     *("invalid_grant", "invalid-token", "revision-changed", "already-executed"),
     *("superseded", "withdrawn", "executed", "unconfirmed", "failed", "claimed"),
 }
+# These say nothing of whether the action ran, where `refused` says that it did not.
+_NO_VERDICT = {
+    *("invalid_client", "invalid_dpop_proof", "invalid-dpop-proof", "insufficient-scope"),
+    "idempotency-key-reused",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,8 @@ class Flow:
 
     def _round(self) -> Exchange[Outcome]:
         proposed = yield from self.steps.propose(self.action, self.args, self.key)
+        if proposed.status == 401:
+            raise proposed.error()
         if not proposed.ok:
             return _refused(proposed)
         proposal = proposed.expect_ok()
@@ -120,8 +127,8 @@ def _unconfirmed(cause: str) -> Outcome:
 
 
 def _refused(answer: Answer) -> Outcome:
-    if not answer.code or answer.status >= 500 or answer.code == "invalid_client":
-        raise answer.error()  # not a verdict on the action
+    if not answer.code or answer.status >= 500 or answer.code in _NO_VERDICT:
+        raise answer.error()
     reason = answer.body.get("reason") or answer.code
     return Outcome(
         status="refused",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlalchemy import select
 
 from sayso.clock import from_rfc3339
-from sayso.guard import proposals, tables
+from sayso.guard import limits, proposals, tables
 from sayso.guard.proposals import Proposal
 from sayso.guard.runtime import Runtime
 from sayso.guard.store import Step
@@ -75,6 +75,8 @@ def _learn(step: Step, proposal: Proposal, approval: Object) -> Proposal:
     if state == "claimed" and from_rfc3339(approval["valid_until"]) <= step.now:
         return proposals.close(step, proposal, "expired", report="expired")
     # An approval that expired unclaimed leaves the proposal open: it may be asked for anew.
+    if state == "expired" and "valid_until" in approval:  # approved, and never run
+        limits.reserve(step, proposal.id, {})
     status = "approved" if state in ("approved", "claimed") else "pending_approval"
     if status != proposal.status:
         proposals.write(step, proposal, status=status)

@@ -7,6 +7,7 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,9 @@ log = logging.getLogger("sayso")
 # With the outbox's backoff this is about three hours. Then it waits for a person.
 MAX_ATTEMPTS = 20
 
+# Started as needed. In asyncio's small shared pool, a call could time out before it was made.
+_THREADS = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="sayso-effect")
+
 
 async def deliver(runtime: Runtime, message: Message) -> None:
     trail = Trail(message.id)
@@ -37,7 +41,7 @@ async def deliver(runtime: Runtime, message: Message) -> None:
         return effect if proposal.status in UNSETTLED else None
 
     if effect := await runtime.step(trail, load):
-        await (effect.send() if message.attempts == 1 else effect.reconcile())
+        await (effect.send(is_first=True) if message.attempts == 1 else effect.reconcile())
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,15 @@ class _Effect:
     action: Action
     run: Run
 
-    async def send(self) -> None:
+    async def send(self, *, is_first: bool) -> None:
         try:
             result = await self._call("send")
         except Refuse as refusal:
+            # "Already done" is a refusal too, so a second one proves nothing about the first.
+            if not is_first and not self._can_look:
+                raise self._needs_a_person() from None
+            if not is_first and await self._found():
+                return
             await self._record("failed", {"detail": refusal.detail})
         except Exception as failure:
             await self._record("unconfirmed")
@@ -60,25 +69,36 @@ class _Effect:
 
     async def reconcile(self) -> None:
         await self._record("unconfirmed")  # after a crash it still reads `executing`
-        can_look = self.action.optional_hook("find") is not None
+        if self._can_look and await self._found():
+            return
+        if not self.action.deduplicated:  # the first call may yet arrive, and act beside a second
+            raise self._needs_a_person()
+        await self.send(is_first=False)
+
+    @property
+    def _can_look(self) -> bool:
+        return self.action.optional_hook("find") is not None
+
+    async def _found(self) -> bool:
+        """Whether the other side has it. An empty answer, such as no search hits, is a no."""
         try:
-            found = await self._call("find") if can_look else None
+            found = await self._call("find")
         except Exception as failure:
             raise self._no_answer("find", failure) from None
-        if found is not None and found is not False:
+        if found:
             await self._record("executed", None if found is True else found)
-        elif self.action.deduplicated:
-            await self.send()
-        else:  # the first call may yet arrive, and a second would then act twice
-            advice = f"{self.run.id} is unconfirmed, and only a person can say what happened."
-            raise Retry(advice) if can_look else GiveUp(advice)
+        return bool(found)
+
+    def _needs_a_person(self) -> Exception:
+        advice = f"{self.run.id} is unconfirmed, and only a person can say what happened."
+        return Retry(advice) if self._can_look else GiveUp(advice)
 
     async def _call(self, name: str) -> Any:
         hook: Callable[[Run], Any] = getattr(self.action.hooks, name)
         async with asyncio.timeout(self.action.timeout):
             if inspect.iscoroutinefunction(hook):
                 return await hook(self.run)
-            return await asyncio.to_thread(hook, self.run)
+            return await asyncio.get_running_loop().run_in_executor(_THREADS, hook, self.run)
 
     async def _record(self, status: str, result: Any = None) -> None:
         def settle(step: Step) -> None:

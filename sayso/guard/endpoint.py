@@ -107,9 +107,7 @@ class Endpoint:
         return "/".join([self.runtime.resource, *segments])
 
     async def _audit_refusal(self, event: str, trail: Trail, problem: Problem) -> None:
-        if problem.name == "storage-unavailable":
-            return
-        if trail.credential or self.runtime.anonymous.allows(self.runtime.clock()):
+        if trail.token_id or self.runtime.anonymous.allows(self.runtime.clock()):
             with suppress(Problem):  # it is refused either way, and the store has logged why
                 await self.runtime.step(
                     trail, lambda step: step.audit(event, problem.name, problem.cause or None)

@@ -12,7 +12,7 @@ from typing import NoReturn
 from pydantic import BaseModel, Field
 from starlette.responses import JSONResponse, Response
 
-from sayso.guard import executions, headers, proposals, proposing
+from sayso.guard import decisions, executions, headers, limits, proposals, proposing
 from sayso.guard.authentication import check_unexpired
 from sayso.guard.declarations import Action, validated
 from sayso.guard.endpoint import Call
@@ -56,7 +56,7 @@ class _Replay(Exception):
 async def execute(action: Action, call: Call) -> Response:
     attempt = _read_headers_and_body(action, call)  # step 2
     try:
-        await call.step(lambda step: _executable(step, attempt))  # steps 3 and 4
+        await _check_before_claiming(attempt)  # steps 3 and 4
         await _claim(attempt)  # step 5
         execution = await call.step(lambda step: _commit(step, attempt))  # steps 6 and 7
     except _Replay as replay:
@@ -86,12 +86,35 @@ def _read_headers_and_body(action: Action, call: Call) -> Attempt:
     return Attempt(action, call, validated(_Body, call.json()).model_dump()["proposal"], tags, key)
 
 
+async def _check_before_claiming(attempt: Attempt) -> None:
+    call = attempt.call
+
+    def changed_proposal(step: Step) -> Proposal | None:
+        proposal, _ = _approved(step, attempt)
+        with suppress(Refuse, Problem):
+            if proposals.is_unchanged(step, call.runtime, proposal, _wish(attempt, proposal)):
+                _check_within_limits(step, attempt, proposal)
+                return None
+        return proposal
+
+    if proposal := await call.step(changed_proposal):
+        # Ask first: a person's revocation must end the proposal, not be revised away.
+        await decisions.refresh(call.runtime, call.trail, proposal)
+        await call.step(lambda step: _executable(step, attempt))
+
+
 def _executable(step: Step, attempt: Attempt) -> tuple[Proposal, str]:
     """The locked proposal and the key's hash, if all that we can check here allows execution."""
+    proposal, hashed_key = _approved(step, attempt)
+    _check_terms_still_hold(step, attempt, proposal)
+    _check_within_limits(step, attempt, proposal)
+    return proposal, hashed_key
+
+
+def _approved(step: Step, attempt: Attempt) -> tuple[Proposal, str]:
     proposal, hashed_key = _unexecuted(step, attempt)
     _check_open(proposal)
     _check_approved_revision(attempt, proposal)
-    _check_terms_still_hold(step, attempt, proposal)
     return proposal, hashed_key
 
 
@@ -155,8 +178,7 @@ def _check_approved_revision(attempt: Attempt, proposal: Proposal) -> None:
 
 def _check_terms_still_hold(step: Step, attempt: Attempt, proposal: Proposal) -> None:
     try:
-        wish = Wish.read(attempt.action, proposal.caller, json.loads(proposal.arguments))
-        today = proposals.revise(step, attempt.call.runtime, proposal, wish)
+        today = proposals.revise(step, attempt.call.runtime, proposal, _wish(attempt, proposal))
     except (Refuse, Problem) as refusal:
         # What was approved is no longer on offer, and there is no next revision to take its place.
         proposals.close(step, proposal, "withdrawn", report="withdrawn")
@@ -165,6 +187,17 @@ def _check_terms_still_hold(step: Step, attempt: Attempt, proposal: Proposal) ->
         raise problem from None
     if today is not proposal:
         raise proposing.revision_changed(today)
+
+
+def _wish(attempt: Attempt, proposal: Proposal) -> Wish:
+    return Wish.read(attempt.action, proposal.caller, json.loads(proposal.arguments))
+
+
+def _check_within_limits(step: Step, attempt: Attempt, proposal: Proposal) -> None:
+    """A proposal gives its amount back when an approval lapses, and must then find room again."""
+    if attempt.action.limits and not limits.is_reserved(step, proposal.id):
+        held = limits.check(step, attempt.action.limits, proposal.revision)
+        limits.reserve(step, proposal.id, held)
 
 
 async def _claim(attempt: Attempt) -> None:

@@ -1,11 +1,13 @@
 """Executions, as they are stored and as they end."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import insert, select, update
 
 from sayso import strict_json
+from sayso.errors import Invalid
 from sayso.guard import proposals
 from sayso.guard.hooks import Run, as_json
 from sayso.guard.proposals import Proposal
@@ -13,6 +15,8 @@ from sayso.guard.store import Step
 from sayso.guard.tables import executions
 from sayso.report import Report
 from sayso.strict_json import Object
+
+log = logging.getLogger("sayso")
 
 UNSETTLED = ("executing", "unconfirmed")
 
@@ -69,7 +73,11 @@ def begin(step: Step, proposal: Proposal, execution: Execution) -> Proposal:
 
 def settle(step: Step, proposal: Proposal, execution_id: str, status: str, result: Any) -> None:
     """Record what is now known, and tell the server. The proposal's lock covers its execution."""
-    strict_json.check(result := as_json(result))
+    try:
+        strict_json.check(result := as_json(result))
+    except (TypeError, Invalid) as fault:  # the effect has happened, so it must be recorded
+        log.error("The result of %s is left out: %s", execution_id, fault)
+        result = None
     step.db.execute(
         update(executions).filter_by(id=execution_id).values(status=status, result=result)
     )

@@ -1,5 +1,7 @@
 """The `Guard`: where an adopter declares actions and tools, and gets the app that serves them."""
 
+import asyncio
+import contextvars
 import inspect
 import re
 import time
@@ -15,7 +17,7 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sayso import web
 from sayso.background import repeating
@@ -45,7 +47,8 @@ class Guard:
     """Serves `resource`, the API's public URL, with approvals from `issuer`.
 
     `sessions` makes a new SQLAlchemy Session each time it is called. `key` is the API's private
-    JWK, its text, or the path of a file that holds it.
+    JWK, its text, or the path of a file that holds it. With `worker=False`, something else must
+    call `work_once` every few seconds.
     """
 
     def __init__(
@@ -57,6 +60,7 @@ class Guard:
         sessions: Callable[[], Session],
         accept_bearer_tokens: bool = False,
         dpop_nonces: bool = False,
+        worker: bool = True,
         clock: Clock = time.time,
     ) -> None:
         urls = configured_url("issuer", issuer), configured_url("resource", resource)
@@ -76,7 +80,9 @@ class Guard:
             lifespan=self.lifespan,
         )
         self._starlette.router.redirect_slashes = False  # it would build a URL from `Host`
-        self.app: ASGIApp = web.CommonHeaders(self._starlette)
+        self._has_worker = worker
+        self._worker: asyncio.Task[None] | None = None
+        self.app: ASGIApp = web.CommonHeaders(self._serve)
 
     @classmethod
     def from_env(cls, *, sessions: Callable[[], Session], **options: Any) -> Self:
@@ -151,13 +157,33 @@ class Guard:
 
     @asynccontextmanager
     async def lifespan(self, _app: object = None) -> AsyncIterator[None]:
-        """Migrates, and runs the worker. An app that mounts `guard.app` must enter this itself."""
+        """Migrates and starts the worker now, and stops it cleanly.
+
+        A mounted app's lifespan is never run, so without this both wait for the first request.
+        """
         await run_in_threadpool(self._runtime.store.prepare)
+        self._start_worker()
         try:
-            async with repeating(self._runtime.outbox.deliver_due, 1), repeating(self._tidy, 5):
-                yield
+            yield
         finally:
+            if self._worker:
+                self._worker.cancel()
+                await asyncio.wait([self._worker])
             await self._runtime.authority.close()
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            self._start_worker()
+        await self._starlette(scope, receive, send)
+
+    def _start_worker(self) -> None:
+        if self._has_worker and (self._worker is None or self._worker.done()):
+            # An empty context, so that it does not inherit that of the request that started it.
+            self._worker = asyncio.create_task(self._work(), context=contextvars.Context())
+
+    async def _work(self) -> None:
+        async with repeating(self._runtime.outbox.deliver_due, 1), repeating(self._tidy, 5):
+            await asyncio.Future()
 
     async def work_once(self) -> None:
         """One round of the worker: learn of decisions, end what has expired, retry messages."""

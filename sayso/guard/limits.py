@@ -89,6 +89,11 @@ def reserve(step: Step, proposal_id: str, held: dict[str, Decimal]) -> None:
         step.db.execute(insert(reservations).values(proposal_id=proposal_id, **row))
 
 
+def is_reserved(step: Step, proposal_id: str) -> bool:
+    query = select(reservations.c.bucket).filter_by(proposal_id=proposal_id).limit(1)
+    return step.db.scalar(query) is not None
+
+
 def _bucket(limit: Limit, revision: Revision) -> str:
     """Not named by amount or window, so that changing either keeps what has been counted."""
     values = {name: revision.summary[name] for name in limit._per}

@@ -139,6 +139,11 @@ def revise(step: Step, runtime: Runtime, proposal: Proposal, wish: Wish) -> Prop
     return _publish(step, runtime, revision)
 
 
+def is_unchanged(step: Step, runtime: Runtime, proposal: Proposal, wish: Wish) -> bool:
+    today = describe(step, runtime, wish, proposal.id, proposal.revision.revision)
+    return _substance(today) == _substance(proposal.revision)
+
+
 def close(
     step: Step, proposal: Proposal, status: str, *, report: str | None, comment: str | None = None
 ) -> Proposal:

@@ -13,6 +13,7 @@ from sayso.guard.store import Step
 from sayso.ids import digest
 from sayso.problems import Problem
 from sayso.storage.locks import lock
+from sayso.strict_json import Object
 
 MAX_HOLDERS_CHECKED = 20
 
@@ -20,15 +21,17 @@ MAX_HOLDERS_CHECKED = 20
 async def propose(action: Action, call: Call) -> Response:
     call.require_scope(action.scope)
     key = call.trail.idempotency_key = headers.idempotency_key(call.request.headers)
-    wish = Wish.read(action, call.caller, call.json())
+    body = call.json()
     hashed_key = proposals.key_hash(f"propose {action.name}", call.caller, key) if key else None
     is_replay = False
 
     def create(step: Step) -> Proposal:
         nonlocal is_replay
-        if hashed_key and (earlier := _made_with_key(step, hashed_key, wish)):
+        if hashed_key and (earlier := _made_with_key(step, hashed_key, body)):
             is_replay = True
             return earlier
+        # Only now: a body that was valid when it ran must still find its outcome.
+        wish = Wish.read(action, call.caller, body)
         return proposals.create(step, call.runtime, wish, hashed_key)
 
     proposal = await _within_limits(call, create)
@@ -128,12 +131,12 @@ def _check_open(proposal: Proposal) -> None:
         raise Problem("proposal-closed", cause, proposal_status=proposal.status)
 
 
-def _made_with_key(step: Step, hashed_key: str, wish: Wish) -> Proposal | None:
+def _made_with_key(step: Step, hashed_key: str, body: Object) -> Proposal | None:
     lock(step.db, "key", hashed_key)
     if not (proposal_id := proposals.id_for_key(step, hashed_key)):
         return None
     proposal = proposals.get(step, proposal_id)
-    if proposal.request_hash != digest(wish.body):
+    if proposal.request_hash != digest(body):
         raise Problem("idempotency-key-reused")
     step.audit("proposal", "replayed")
     return proposal

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, delete, event, false, select
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
 
@@ -79,6 +79,8 @@ class Store:
         """
         try:
             return await run_in_threadpool(self._run, trail, work)
+        except IntegrityError:
+            raise  # a fault in a hook, which no retry will mend
         except SQLAlchemyError:
             log.exception("%s: the database failed.", trail.request_id)
             raise Problem("storage-unavailable") from None

@@ -6,7 +6,7 @@ workers may run, and a handler can tell a first attempt from one that may have h
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -58,6 +58,7 @@ class Message:
 class Handler:
     deliver: Callable[[Message], Awaitable[None]]
     max_attempts: int
+    secrets: Collection[str] = ()  # members of the payload to erase on giving up
 
 
 class Transact(Protocol):
@@ -143,10 +144,12 @@ class Worker:
             await self.transact(lambda db: self.outbox.remove(db, message))
 
     async def _note_failure(self, message: Message, error: str, *, final: bool) -> None:
-        due_at: float | None = self.clock() + min(2**message.attempts, MAX_BACKOFF)
-        if final or message.attempts >= self.handlers[message.kind].max_attempts:
+        handler = self.handlers.get(message.kind)  # a newer replica may know other kinds
+        changes: Object = {"due_at": self.clock() + min(2**message.attempts, MAX_BACKOFF)}
+        if handler and (final or message.attempts >= handler.max_attempts):
             log.error("Gave up on %s %s: %s", message.kind, message.id, error)
-            due_at = None
+            kept = {name: it for name, it in message.payload.items() if name not in handler.secrets}
+            changes = {"due_at": None, "payload": kept}
         await self.transact(
-            lambda db: self.outbox.postpone(db, message, due_at=due_at, last_error=error)
+            lambda db: self.outbox.postpone(db, message, last_error=error, **changes)
         )

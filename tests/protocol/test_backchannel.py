@@ -150,9 +150,13 @@ def test_a_role_hint_narrows_the_rule(world, agent):
 
 
 def test_a_request_that_joins_gets_no_subject_or_scope_that_was_not_approved(world, agent):
-    purchase = agent.approved(by="ana")
-
+    purchase = agent.pending()
     for_bruno = ok(agent.ask(purchase.proposal, login_hint="bruno"))
+    for hint in ("carla", "role:finance"):
+        assert error(agent.ask(purchase.proposal, login_hint=hint)) == (403, "access_denied")
+    world.person("ana").decide(purchase.uri, "approve")
+
+    assert error(agent.ask(purchase.proposal, login_hint="bruno")) == (403, "access_denied")
     wider = ok(agent.ask(purchase.proposal, scope="openid catalog:read"))
 
     assert error(agent.poll(for_bruno)) == (400, "access_denied")
@@ -194,6 +198,22 @@ def test_acr_and_amr_say_what_was_reached_and_acr_values_only_raise_it(world, ag
     assert (
         agent.status(agent.pending(65, acr_values="urn:sayso:acr:session"))["method"] == "passkey"
     )
+
+
+def test_a_sign_in_that_has_yielded_its_token_is_stopped_and_not_revoked(world, agent):
+    token = signed_in(world, agent)["access_token"]
+    assert ok(agent.oauth("/oauth/introspect", token=token))["active"] is True
+
+    assert ok(agent.oauth("/oauth/revoke", token=token))["state"] == "claimed"
+    assert ok(agent.oauth("/oauth/introspect", token=token)) == {"active": False}
+
+
+def test_a_scope_that_the_client_has_lost_is_not_issued(world, agent):
+    request = ok(agent.ask(login_hint="ana", scope="openid catalog:read"))
+    world.person("ana").decide(request["approval_uri"], "approve")
+    world.restart_server(replace=[('"catalog:read", ', "")])
+
+    assert ok(agent.poll(request))["scope"] == "openid"
 
 
 def send(client, request, **form):

@@ -6,14 +6,15 @@ from joserfc import jwk
 from tests.support import stock
 from tests.support.wire import ABSENT, corrupted, error, new_key, ok, order_of, part_of, problem
 
+pytestmark = pytest.mark.filterwarnings("ignore:Key size should be")
+
 BAD_AT_SERVER, BAD_AT_API = (400, "invalid_dpop_proof"), (401, "invalid-dpop-proof")
 
 
 def bad_proofs(world, client, url):
     now, rsa = int(world.clock()), jwk.RSAKey.generate_key(2048)
     secret = jwk.OctKey.generate_key(256)
-    with pytest.warns(Warning, match="2048"):
-        weak = jwk.RSAKey.generate_key(1024)
+    weak = jwk.RSAKey.generate_key(1024)
     return [
         *({"header": {name: ABSENT}} for name in ("typ", "alg", "jwk")),
         *({name: ABSENT} for name in ("jti", "htm", "htu", "iat")),

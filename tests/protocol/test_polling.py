@@ -72,6 +72,7 @@ def test_client_credentials_give_the_registered_scopes_and_no_more(world, agent)
 def parked(world, agent):
     """A purchase, and its long poll once the server holds it."""
     with ThreadPoolExecutor() as pool:
+        world.clock.freeze()
         purchase = agent.pending()
         poll = pool.submit(agent.poll, purchase.request, headers=WAIT)
         until(lambda: world.server.wakeups.count)

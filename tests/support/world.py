@@ -167,7 +167,7 @@ class World(ExitStack):
         self._stop_api()
         url = self.sites["supplier"].url
         to_supplier = self.enter_context(httpx.Client(base_url=url, **client_options(url)))
-        settings = self.guard_settings | {"clock": self.clock} | settings
+        settings = self.guard_settings | {"clock": self.clock, "worker": False} | settings
         self.guard = guard or distributor.create_guard(self.engines["api"], to_supplier, **settings)
         self.sites["api"].app = self.guard.app
 
