@@ -1,0 +1,103 @@
+"""Measures what a person waits for, against `sayso demo --serve` in a process of its own.
+
+python benchmarks/latency.py [--database-url URL]
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from sayso.agent.agent import drive
+from sayso.agent.steps import Steps
+from sayso.agent.wire import Wire
+from sayso.keys import SigningKey
+from sayso.oauth_client import Credentials, client_options
+from sayso_cli.stand_in import StandIn, forms_on
+
+PORT = 8470
+STARTS, CLICKS = 5, 60
+ORDER = {"supplier": "prov-0193", "lines": [{"sku": "EMP-1180", "quantity": 1}]}
+
+
+@contextmanager
+def demo():
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "sayso_cli", "demo", "--serve", "--dir", folder]
+        announcement, started = Path(folder, "demo.json"), time.perf_counter()
+        arguments = [*command, "--port", str(PORT), *sys.argv[1:]]
+        with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as process:
+            try:
+                while not announcement.exists():
+                    if process.poll() is not None or time.perf_counter() > started + 60:
+                        sys.exit("The demo did not start.")
+                    time.sleep(0.01)
+                ready = {"seconds": time.perf_counter() - started, "pid": process.pid}
+                yield {**json.loads(announcement.read_text()), **ready, "folder": Path(folder)}
+            finally:
+                process.terminate()
+
+
+def resident_mib(pid):
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) / 1024
+
+
+def agent_and_approver(system):
+    key = SigningKey(system["clients"]["restock-agent"]["private_jwk"])
+    wire = Wire(Credentials(system["issuer"], "restock-agent", key), time.time)
+    ana = StandIn(system["issuer"], "ana", system["approvers"]["ana"]["password"])
+    ana.sign_in()
+    return Steps(wire, system["resource"]), ana
+
+
+def do(exchange):
+    return drive(exchange, client_options("http://localhost"))
+
+
+def ask(steps, key):
+    proposal = do(steps.propose("purchase", ORDER, key)).expect_ok()
+    return do(steps.ask(proposal, "role:*", None)).expect_ok()
+
+
+def click_to_token(steps, ana, pool, number):
+    """From sending the approving form until the parked agent has read its token."""
+    request = ask(steps, f"click-{number}")
+    form = forms_on(ana.http.get(request["approval_uri"]))[0]
+
+    def wait_for_token():
+        do(steps.redeem(request["auth_req_id"], 30)).expect_ok()
+        return time.perf_counter()
+
+    parked = pool.submit(wait_for_token)
+    time.sleep(0.2)
+    clicked = time.perf_counter()
+    ana.http.post(request["approval_uri"], data={**form.fields, "decision": "approve"})
+    return (parked.result() - clicked) * 1000
+
+
+def report(name, samples, unit):
+    spread = f"{min(samples):.1f} to {max(samples):.1f}, n={len(samples)}"
+    print(f"{name:<32}{statistics.median(samples):7.1f} {unit:<4}({spread})")
+
+
+def main():
+    starts, memory = [], []
+    for _ in range(STARTS):
+        with demo() as system:
+            time.sleep(2)
+            starts.append(system["seconds"])
+            memory.append(resident_mib(system["pid"]))
+    report("Start to ready", starts, "s")
+    report("Idle memory, all three parts", memory, "MiB")
+    with demo() as system, ThreadPoolExecutor() as pool:
+        steps, ana = agent_and_approver(system)
+        report("Click to token", [click_to_token(steps, ana, pool, n) for n in range(CLICKS)], "ms")
+
+
+if __name__ == "__main__":
+    main()
