@@ -23,9 +23,11 @@ from sqlalchemy.exc import ArgumentError
 from authz_server.approvals.action_types import SIGN_IN, ActionType
 from authz_server.approvals.policy import Method, Policy, Rule
 from authz_server.delivery.callbacks import check_callback_url
+from authz_server.integrations import Brand, Channel, Provider
 from authz_server.settings import (
     Duration,
     Label,
+    Link,
     PublicUrl,
     Section,
     Surroundings,
@@ -91,7 +93,10 @@ class Client(Section):
     endpoint_audiences: bool = False
     signed_requests: bool = False
     ping_url: str | None = None
+    return_url: Link | None = None
     prompts_per_minute: Annotated[int, Field(ge=1)] = 120
+    pause_after_denials: Annotated[int, Field(ge=1)] = 5
+    pause_for: Duration = 3600
 
     @model_validator(mode="after")
     def _check_credentials(self) -> Self:
@@ -118,6 +123,10 @@ class Config(Section):
     dpop_nonces: bool = False
     sign_in_method: Method = "session"
     private_callback_origins: list[str] = []
+    prompts_per_approver_per_minute: Annotated[int, Field(ge=1)] = 30
+    brand: Brand = Brand()
+    providers: dict[Label, Provider] = {}
+    notify: dict[Label, Channel] = {}
     resources: dict[Label, Resource] = {}
     clients: dict[Label, Client] = {}
     types: dict[TypeName, ActionType] = {}
@@ -138,6 +147,17 @@ class Config(Section):
             if client.ping_url is not None:
                 where = f"clients.{name}.ping_url"
                 check_callback_url(where, client.ping_url, self.private_callback_origins)
+        return self
+
+    @model_validator(mode="after")
+    def _check_integrations(self) -> Self:
+        issuers = [self.issuer, *(it.issuer.removesuffix("/") for it in self.providers.values())]
+        if len(set(issuers)) < len(issuers):
+            raise ValueError("providers: each needs an issuer of its own, and not this server's")
+        for name, channel in self.notify.items():
+            if channel.webhook is not None:
+                where = f"notify.{name}.webhook"
+                check_callback_url(where, channel.webhook, self.private_callback_origins)
         return self
 
     @property
@@ -168,6 +188,10 @@ class Config(Section):
             if client.resources is None or name in client.resources
             if type_name is None or type_name in resource.types
         }
+
+    def client_name(self, client_id: str) -> str:
+        client = self.clients.get(client_id)
+        return client.name if client and client.name else client_id
 
     def approval_uri(self, approval_id: str) -> str:
         return f"{self.issuer}/consent/approvals/{approval_id}"

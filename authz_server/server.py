@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from sqlalchemy import Connection, delete, select
 from authz_server.approvals import lifecycle
 from authz_server.config import Config
 from authz_server.delivery import pings
+from authz_server.delivery.notifications import Notifier
 from authz_server.delivery.wakeups import Wakeups, find_decided_elsewhere
 from authz_server.refusal import Refusal
 from authz_server.store import tables
@@ -39,11 +40,12 @@ class Server:
         self._database = open_database(config.database)
         self._anonymous = AnonymousBudget()
         self._has_applied_policy = False
-        self._mail_waiting = asyncio.Event()
-        handlers = {
-            "ping": Handler(partial(pings.deliver, config), pings.MAX_ATTEMPTS, pings.SECRETS)
-        }
-        self.outbox = Worker(tables.outbox, self._database.run, handlers, clock)
+        ping = Handler(partial(pings.deliver, config), pings.MAX_ATTEMPTS, pings.SECRETS)
+        # Two workers, so that a slow mail server never holds up a ping.
+        self.workers = [
+            (Worker(tables.outbox, self._database.run, handlers, clock), asyncio.Event())
+            for handlers in ({"ping": ping}, Notifier(self.transact, clock).handlers())
+        ]
 
     async def transact(self, event: str, trail: Trail, work: Callable[[Tx], T]) -> T:
         """Run `work` as one transaction. A `Refusal` commits, with its audit row, and is raised."""
@@ -64,8 +66,8 @@ class Server:
             log.error("%s: the database failed: %s", trail.request_id, type(failure).__name__)
             raise _unavailable() from None
         self.wakeups.wake(tx.decided)
-        if tx.has_mail:
-            self._mail_waiting.set()
+        for _, mail_waiting in self.workers if tx.has_mail else ():
+            mail_waiting.set()
         if isinstance(outcome, Refusal):
             raise outcome
         return outcome
@@ -98,15 +100,13 @@ class Server:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        try:
-            async with (
-                repeating(self.sweep, 5),
-                repeating(self.watch_other_replicas, 0.5),
-                repeating(self.outbox.deliver_due, 1, sooner=self._mail_waiting),
-            ):
-                yield
-        finally:
-            await self.close()
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self.close)
+            await stack.enter_async_context(repeating(self.sweep, 5))
+            await stack.enter_async_context(repeating(self.watch_other_replicas, 0.5))
+            for worker, mail_waiting in self.workers:
+                await stack.enter_async_context(repeating(worker.deliver_due, 1, mail_waiting))
+            yield
 
     async def close(self) -> None:
         await self._database.close()
@@ -116,6 +116,7 @@ def _forget_expired_rows(tx: Tx) -> None:
     tables.replays.sweep(tx.db, tx.now)
     for column in (
         tables.sessions.c.expires_at,
+        tables.invitations.c.expires_at,
         tables.counters.c.expires_at,
         tables.revoked_tokens.c.expires_at,
         tables.requests.c.forget_at,

@@ -61,6 +61,7 @@ def _seconds(value: Any) -> int:
     return seconds
 
 
+Link = Annotated[str, AfterValidator(resolve_env), AfterValidator(urls.link)]
 Duration = Annotated[int, BeforeValidator(_seconds)]
 PublicUrl = Annotated[str, AfterValidator(resolve_env), AfterValidator(urls.public_url)]
 Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$")]

@@ -1,51 +1,59 @@
-"""The inbox, the approval page, and the decisions that it posts."""
-
-import re
+"""The approval page, and the decisions that it posts."""
 
 from starlette.responses import Response
 
 from authz_server.approvals import standing, voting
 from authz_server.approvals.approval import Approval
-from authz_server.config import Config
+from authz_server.approvals.voting import Assurance
+from authz_server.directory import passkeys
 from authz_server.directory.sessions import Session
 from authz_server.refusal import Refusal
 from authz_server.store.transaction import Tx
+from consent_ui import ceremonies, changes
 from consent_ui.signing_in import check_password
 from consent_ui.visit import SignedOut, Visit
-
-
-async def inbox(visit: Visit) -> Response:
-    if not re.fullmatch("[1-9][0-9]{0,5}", number := visit.query.get("page", "1")):
-        raise Refusal("invalid_request", "The page must be a number from 1 up.")
-    waiting, decided = await visit.signed_in(
-        lambda tx, session: (
-            standing.waiting_for(tx, session.person, int(number) - 1),
-            standing.decided_by(tx, session.person),
-        )
-    )
-    return visit.render(
-        "inbox.html",
-        waiting=waiting[: standing.INBOX_PAGE],
-        has_more=len(waiting) > standing.INBOX_PAGE,
-        page=int(number),
-        decided=decided,
-        client_name=lambda approval: client_name(visit.server.config, approval),
-    )
+from sayso.ids import digest
+from sayso.strict_json import Object
 
 
 async def show(visit: Visit, refusal: Refusal | None = None) -> Response:
-    approval_id = visit.request.path_params["id"]
-    seen = await visit.signed_in(lambda tx, session: standing.of(tx, session.person, approval_id))
+    def gather(tx: Tx, session: Session) -> Object:
+        seen = standing.of(tx, session.person, visit.request.path_params["id"])
+        earlier, later_id = standing.neighbours(tx, seen.approval)
+        confirm_with = _way_to_confirm(tx, session, seen.approval)
+        return {
+            "seen": seen,
+            "earlier": earlier,
+            "later_id": later_id,
+            "confirm_with": confirm_with,
+        }
+
+    found = await visit.signed_in(gather)
+    seen, earlier = found["seen"], found["earlier"]
+    approval, client = seen.approval, visit.server.config.clients.get(seen.approval.client_id)
     return visit.render(
         "approval.html",
         refusal,
-        seen=seen,
-        approval=seen.approval,
+        **found,
+        approval=approval,
         revision=seen.revision,
-        client=client_name(visit.server.config, seen.approval),
+        changes=changes.between(earlier, seen.revision) if earlier else [],
+        session=visit.session,
+        return_url=client.return_url if client and approval.role is None else None,
         comment=visit.form.get("comment", ""),
         max_comment=voting.MAX_COMMENT,
+        live=digest(approval.changed_at, len(seen.votes), found["later_id"], found["confirm_with"]),
     )
+
+
+def _way_to_confirm(tx: Tx, session: Session, approval: Approval) -> str | None:
+    """What the approve form asks of this person, or None if they have nothing strong enough."""
+    method, origin = approval.needed_method, session.origin
+    if method == "session" or (method == "reauth" and session.is_fresh_for(approval.id, tx.now)):
+        return "nothing"
+    if method == "reauth" and origin.amr != "pop":  # the way that they signed in
+        return "provider" if origin.provider else "password"
+    return "passkey" if passkeys.of(tx, session.person.id) else None
 
 
 async def decide(visit: Visit) -> Response:
@@ -59,19 +67,27 @@ async def decide(visit: Visit) -> Response:
 
 
 async def _cast(visit: Visit) -> Approval:
-    form = visit.form
+    form, approval_id = visit.form, visit.request.path_params["id"]
     has_retyped_password = await _confirm_password(visit)
 
+    def assurance(tx: Tx, session: Session, subject: Object) -> Assurance:
+        if "credential" in form:
+            signed = ceremonies.verify_assertion(tx, visit, subject, session.person)
+            return Assurance("passkey", "pop", int(tx.now), signed.passkey.id, signed.evidence)
+        if has_retyped_password:
+            return Assurance("reauth", "pwd", int(tx.now))
+        method = "reauth" if session.is_fresh_for(approval_id, tx.now) else "session"
+        origin = session.origin
+        return Assurance(method, origin.amr, session.signed_in_at, origin.passkey_id)
+
     def cast(tx: Tx, session: Session) -> Approval:
-        ballot = voting.Ballot(
-            person=session.person,
-            method="reauth" if has_retyped_password else "session",
-            authenticated_at=int(tx.now) if has_retyped_password else session.signed_in_at,
-            approval_id=visit.request.path_params["id"],
-            fingerprint=form.get("fingerprint", ""),
-            decision=_decision(form),
-            comment=_comment(form),
+        fingerprint, decision, comment = (
+            form.get("fingerprint", ""),
+            _decision(form),
+            _comment(form),
         )
+        assured = assurance(tx, session, ceremonies.vote(approval_id, fingerprint, decision))
+        ballot = voting.Ballot(session.person, assured, approval_id, fingerprint, decision, comment)
         return voting.cast(tx, ballot)
 
     return await visit.signed_in(cast)
@@ -95,8 +111,3 @@ def _comment(form: dict[str, str]) -> str | None:
     if len(comment) > voting.MAX_COMMENT:
         raise Refusal("invalid_request", f"A comment has at most {voting.MAX_COMMENT} characters.")
     return comment or None
-
-
-def client_name(config: Config, approval: Approval) -> str:
-    client = config.clients.get(approval.client_id)
-    return client.name if client and client.name else approval.client_id

@@ -1,52 +1,96 @@
-"""The templates, and how they write money and time."""
+"""The templates, and how they write words, money and time for their reader."""
 
 import decimal
+import re
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
+from functools import cache, lru_cache
+from typing import Any
 
 import jinja2
-from babel import Locale, dates, numbers
+from babel import Locale, UnknownLocaleError, dates, numbers
 from markupsafe import Markup
 
-from consent_ui import safe_text, terms
+from authz_server import safe_text
+from authz_server.languages import LANGUAGES, translate
+from consent_ui import terms
 from sayso.clock import to_rfc3339
 from sayso.money import Money
+from sayso.revision import title_in
 
-LOCALE = Locale("en")
+_ENGLISH = Locale("en")
+# Imported macros do not see a template's variables, so filters read the locale from here.
+_reader = ContextVar("reader", default=_ENGLISH)
+_RANGE = re.compile(
+    r"\s*([a-z]{2})(?:-([a-z]{2}|[0-9]{3}))?\s*(?:;\s*q=([01](?:\.[0-9]{0,3})?))?\s*"
+)
 
 
-def money(value: Money, locale: Locale = LOCALE) -> str:
+def render(template: str, locale: Locale, **context: Any) -> str:
+    token = _reader.set(locale)
+    try:
+        lang = str(locale).replace("_", "-")
+        return environment().get_template(template).render(lang=lang, **context)
+    finally:
+        _reader.reset(token)
+
+
+@lru_cache(maxsize=256)
+def negotiate(accept_language: str) -> Locale:
+    """The reader's best language among ours, with their region, which decides how numbers read."""
+    ranges = filter(None, map(_RANGE.fullmatch, accept_language.lower().split(",")))
+    ours = [each for each in ranges if each[1] in LANGUAGES and float(each[3] or 1) > 0]
+    if not ours:
+        return _ENGLISH
+    best = max(ours, key=lambda each: float(each[3] or 1))
+    try:
+        return Locale(best[1], best[2] and best[2].upper())
+    except UnknownLocaleError:
+        return Locale(best[1])
+
+
+def money(value: Money) -> str:
     """Every digit that was signed, and the currency by its code, since `$` could be any of many."""
     decimals = len(f"{value.amount:f}".partition(".")[2])
     pattern = "#,##0" + ("." + "0" * decimals if decimals else "")
     with decimal.localcontext(prec=60):
-        return f"{numbers.format_decimal(value.amount, pattern, locale)} {value.currency}"
+        return f"{numbers.format_decimal(value.amount, pattern, _reader.get())} {value.currency}"
 
 
-def moment(seconds: float, locale: Locale = LOCALE) -> Markup:
+def moment(seconds: float) -> Markup:
     """In UTC. The page's script rewrites it in the reader's zone."""
-    when = datetime.fromtimestamp(seconds, UTC)
+    when, locale = datetime.fromtimestamp(seconds, UTC), _reader.get()
     day = dates.format_date(when, locale=locale)
     text = f"{day}, {dates.format_time(when, 'short', locale=locale)} UTC"
     return Markup('<time datetime="{}">{}</time>').format(to_rfc3339(seconds), text)
 
 
-def span(seconds: float, locale: Locale = LOCALE) -> str:
-    return dates.format_timedelta(timedelta(seconds=max(seconds, 1)), threshold=2, locale=locale)
+def span(seconds: float) -> str:
+    delta = timedelta(seconds=max(seconds, 1))
+    return dates.format_timedelta(delta, threshold=2, locale=_reader.get())
 
 
+def _translated(message: str) -> str:
+    return translate(_reader.get().language, message)
+
+
+@cache
 def environment() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("consent_ui"),
         autoescape=True,
+        auto_reload=False,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         extensions=["jinja2.ext.i18n"],
     )
-    templates.install_null_translations(newstyle=True)  # type: ignore[attr-defined]
+    templates.install_gettext_callables(_translated, None, newstyle=True)  # type: ignore[attr-defined]
     templates.filters.update(
         text=safe_text.as_html,
         plain=safe_text.as_plain,
+        translated=_translated,  # unlike `_`, its result is escaped
+        localised=lambda title: title_in(title, _reader.get().language),
         money=money,
         moment=moment,
         span=span,

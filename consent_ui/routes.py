@@ -1,37 +1,48 @@
 """Which handler serves which page."""
 
-from importlib import resources
+from functools import partial
 
-from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from authz_server.refusal import Refusal
 from authz_server.server import Server
-from consent_ui import deciding, rendering, signing_in
-from consent_ui.visit import HEADERS, Handler, Page, Visit
+from consent_ui import account, assets, challenges, deciding, inbox, signing_in, sso
+from consent_ui.provider_client import ProviderClient
+from consent_ui.visit import Handler, Page, Visit
 from sayso import web
-
-_STATIC = {"style.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
 
 def routes(server: Server) -> list[Route]:
-    templates = rendering.environment()
+    config = server.config
+    providers = {name: ProviderClient(it, server.clock) for name, it in config.providers.items()}
 
     def page(event: str, **handlers: Handler) -> web.Endpoint:
-        return Page(server, templates, event, handlers).serve
+        return Page(server, event, handlers).serve
 
+    pages = {
+        "": page("inbox", GET=_to_inbox),
+        "/": page("inbox", GET=inbox.waiting),
+        "/history": page("inbox", GET=inbox.history),
+        "/approvals/{id}": page("consent", GET=deciding.show, POST=deciding.decide),
+        "/login": page("sign-in", GET=signing_in.show_form, POST=signing_in.sign_in),
+        "/logout": page("sign-out", POST=signing_in.sign_out),
+        "/sso/{provider}": page("sign-in", GET=partial(sso.begin, providers)),
+        "/sso/{provider}/callback": page("sign-in", GET=partial(sso.finish, providers)),
+        "/challenge": page("challenge", POST=challenges.challenge),
+        "/account": page("account", GET=account.show, POST=account.remove),
+        "/invitations": page("invitation", POST=account.invite_self),
+        "/invitations/{secret}": page(
+            "invitation", GET=account.show_invitation, POST=account.enrol
+        ),
+    }
     endpoints = {
         "/": page("inbox", GET=_to_inbox),
-        "/consent": page("inbox", GET=_to_inbox),
-        "/consent/": page("inbox", GET=deciding.inbox),
-        "/consent/login": page("sign-in", GET=signing_in.show_form, POST=signing_in.sign_in),
-        "/consent/logout": page("sign-out", POST=signing_in.sign_out),
-        "/consent/approvals/{id}": page("consent", GET=deciding.show, POST=deciding.decide),
-        **{f"/consent/static/{name}": _static(name, kind) for name, kind in _STATIC.items()},
+        **{f"/consent{path}": endpoint for path, endpoint in pages.items()},
+        **assets.endpoints(config),
         "/consent/{rest:path}": page("consent", GET=_no_such_page),
     }
-    return web.routes_under(server.config.issuer, endpoints)
+    return web.routes_under(config.issuer, endpoints)
 
 
 async def _to_inbox(visit: Visit) -> Response:
@@ -40,13 +51,3 @@ async def _to_inbox(visit: Visit) -> Response:
 
 async def _no_such_page(_: Visit) -> Response:
     raise Refusal("not_found", "There is no such page.", routine=True)
-
-
-def _static(name: str, media_type: str) -> web.Endpoint:
-    content = resources.files("consent_ui").joinpath("static", name).read_bytes()
-
-    async def serve(_: Request) -> Response:
-        headers = {**HEADERS, "Cache-Control": "max-age=300"}
-        return Response(content, headers=headers, media_type=media_type)
-
-    return serve

@@ -1,34 +1,51 @@
-"""Signing in with a password, and signing out."""
+"""Signing in with a password or a passkey, and signing out."""
 
 import re
+from collections.abc import Mapping
 
 from starlette.responses import Response
 
-from authz_server.directory import passwords, sessions
+from authz_server.directory import passwords, people, sessions
+from authz_server.directory.sessions import Origin
 from authz_server.refusal import Refusal
 from authz_server.store.transaction import Tx
+from consent_ui import ceremonies
 from consent_ui.visit import Visit
 from sayso import web
 from sayso.ids import new_secret
 
 
-async def show_form(visit: Visit) -> Response:
-    return visit.render("login.html", next=_next_approval(visit.query), username="")
+async def show_form(visit: Visit, refusal: Refusal | None = None) -> Response:
+    return visit.render(
+        "login.html",
+        refusal,
+        next=next_approval(visit.form or visit.query),
+        username=visit.form.get("username", "")[:256],
+        providers=visit.server.config.providers,
+    )
 
 
 async def sign_in(visit: Visit) -> Response:
-    username, approval_id = visit.form.get("username", ""), _next_approval(visit.form)
     try:
-        person_id = await check_password(visit, username)
+        if "credential" in visit.form:
+            visit.secret = await visit.transact(lambda tx: _with_passkey(tx, visit))
+        else:
+            person_id = await check_password(visit, visit.form.get("username", ""))
+            visit.secret = await visit.transact(
+                lambda tx: visit.start_session(tx, person_id, Origin("pwd"))
+            )
     except Refusal as refusal:
-        return visit.render("login.html", refusal, next=approval_id, username=username[:256])
+        return await show_form(visit, refusal)
+    return onward(visit, next_approval(visit.form))
 
-    def start_session(tx: Tx) -> str:
-        sessions.end(tx, visit.secret)
-        return sessions.start(tx, person_id)
 
-    visit.secret = await visit.transact(start_session)
-    return visit.redirect(f"/approvals/{approval_id}" if approval_id else "/")
+def _with_passkey(tx: Tx, visit: Visit) -> str:
+    passkey = ceremonies.verify_assertion(tx, visit, ceremonies.SIGN_IN, None).passkey
+    person = people.by_id(tx, passkey.person_id)
+    tx.trail.person_id = passkey.person_id
+    if not person or person.disabled:
+        raise Refusal("access_denied", "That account is not set up to approve here.")
+    return visit.start_session(tx, person.id, Origin("pop", passkey_id=passkey.id))
 
 
 async def check_password(visit: Visit, username: str) -> str:
@@ -48,7 +65,11 @@ async def sign_out(visit: Visit) -> Response:
     return visit.redirect("/login")
 
 
-def _next_approval(parameters: dict[str, str]) -> str:
+def next_approval(parameters: Mapping[str, str]) -> str:
     """An id and never a URL, so that no link can use our form to lead somewhere else."""
     approval_id = parameters.get("next", "")
     return approval_id if re.fullmatch("[a-z0-9-]{1,64}", approval_id) else ""
+
+
+def onward(visit: Visit, approval_id: str) -> Response:
+    return visit.redirect(f"/approvals/{approval_id}" if approval_id else "/")

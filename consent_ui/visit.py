@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
-import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from authz_server.directory import sessions
-from authz_server.directory.sessions import Session
+from authz_server.directory.sessions import Origin, Session
 from authz_server.refusal import Refusal, refusing_as
 from authz_server.server import Server
 from authz_server.store.transaction import Tx
+from consent_ui import rendering
 from sayso import urls, web
 from sayso.errors import Invalid
 from sayso.ids import digest, new_secret
@@ -25,12 +25,25 @@ T = TypeVar("T")
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+        "connect-src 'self'; manifest-src 'self'; "
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "X-Frame-Options": "DENY",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Referrer-Policy": "same-origin",  # with no-referrer, forms would post `Origin: null`
 }
+
+# In each list the first match wins, since a browser also names those that it descends from.
+_DEVICES = (
+    [
+        ("Edg", "Edge"),
+        ("Firefox", "Firefox"),
+        ("Chrome", "Chrome"),
+        ("CriOS", "Chrome"),
+        ("Safari", "Safari"),
+    ],
+    [(name, name) for name in ("iPhone", "iPad", "Android", "Windows", "Mac", "Linux")],
+)
 
 
 class SignedOut(Refusal):
@@ -43,7 +56,6 @@ class Visit:
     """One request from a browser. Only the cookie says who it is: no token counts here."""
 
     server: Server
-    templates: jinja2.Environment
     request: Request
     event: str
     form: dict[str, str] = field(default_factory=dict)
@@ -66,6 +78,18 @@ class Visit:
     def csrf_token(self) -> str:
         return digest("csrf", self.secret)
 
+    @property
+    def device(self) -> str:
+        """Enough for a person to tell their own sessions and passkeys apart."""
+        agent = self.request.headers.get("User-Agent", "")
+        found = (next((name for mark, name in known if mark in agent), "") for known in _DEVICES)
+        return ", ".join(filter(None, found))
+
+    def start_session(self, tx: Tx, person_id: str, origin: Origin) -> str:
+        """End this browser's old session. Its new secret is to be set once this has committed."""
+        sessions.end(tx, self.secret)
+        return sessions.start(tx, person_id, origin, self.device)
+
     async def transact(self, work: Callable[[Tx], T]) -> T:
         return await self.server.transact(self.event, self.trail, work)
 
@@ -82,7 +106,11 @@ class Visit:
         return await self.transact(with_session)
 
     def render(self, template: str, refusal: Refusal | None = None, **context: Any) -> Response:
-        page = self.templates.get_template(template).render(
+        page = rendering.render(
+            template,
+            rendering.negotiate(self.request.headers.get("Accept-Language", "")[:256]),
+            brand=self.server.config.brand.name,
+            client_name=self.server.config.client_name,
             base=self.base,
             csrf_token=self.csrf_token,
             me=self.session.person if self.session else None,
@@ -142,12 +170,11 @@ Handler = Callable[[Visit], Awaitable[Response]]
 @dataclass(frozen=True)
 class Page:
     server: Server
-    templates: jinja2.Environment
     event: str
     handlers: Mapping[str, Handler]
 
     async def serve(self, request: Request) -> Response:
-        visit = Visit(self.server, self.templates, request, self.event)
+        visit = Visit(self.server, request, self.event)
         try:
             response = await self._handle(visit)
         except SignedOut:

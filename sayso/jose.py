@@ -111,7 +111,7 @@ def parse(token: str, what: str, max_bytes: int = MAX_BYTES) -> Unverified:
     if len(token) > max_bytes:
         raise Invalid(f"{what} is longer than {max_bytes} bytes.")
     try:
-        header, payload, signature = (_decode(part) for part in token.split("."))
+        header, payload, signature = (from_base64url(part) for part in token.split("."))
     except (ValueError, binascii.Error):
         raise Invalid(f"{what} is not a compact JWS.") from None
     members = strict_json.load_object(header, f"{what}'s header")
@@ -132,7 +132,7 @@ def base64url(raw: bytes) -> str:
     return base64.urlsafe_b64encode(raw).rstrip(b"=").decode()
 
 
-def _decode(part: str) -> bytes:
+def from_base64url(part: str) -> bytes:
     raw = base64.urlsafe_b64decode(part + "==")
     if base64url(raw) != part:  # the decoder skips stray characters and spare bits
         raise ValueError

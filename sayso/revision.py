@@ -114,9 +114,7 @@ class Revision(_Strict):
         return from_rfc3339(self.expires_at)
 
     def title_in(self, language: str) -> str:
-        if isinstance(self.title, str):
-            return self.title
-        return self.title.get(language) or self.title.get("en") or next(iter(self.title.values()))
+        return title_in(self.title, language)
 
     def reference(self) -> Object:
         """The members of an `authorization_details` entry that name this revision."""
@@ -131,6 +129,13 @@ class Revision(_Strict):
     def sign(self, key: SigningKey, issuer: str, now: float) -> str:
         claims = {"iss": self.resource, "aud": issuer, "iat": int(now), "exp": self.expiry}
         return jose.sign(key, _TYPE, {**claims, "revision": self.model_dump()})
+
+
+def title_in(title: str | Mapping[str, str], language: str) -> str:
+    if isinstance(title, str):
+        return title
+    by_language = {tag.partition("-")[0].lower(): text for tag, text in title.items()}
+    return by_language.get(language) or by_language.get("en") or next(iter(title.values()))
 
 
 def verify(

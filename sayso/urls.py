@@ -21,6 +21,12 @@ def public_url(text: str) -> str:
     return url
 
 
+def link(url: str) -> str:
+    """A URL that is kept as written, query and all. Only its origin is held to the rules above."""
+    public_url(origin_of(normalise(url)))
+    return url
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

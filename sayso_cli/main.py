@@ -14,6 +14,7 @@ def main() -> None:
 
 @main.command()
 @click.option("--scripted", is_flag=True, help="Let a stand-in approve, and then exit.")
+@click.option("--large", is_flag=True, help="Buy enough to need two approvers with passkeys.")
 @click.option("--serve", is_flag=True, help="Run no agent, and serve until stopped. Needs --dir.")
 @click.option(
     "--dir",
@@ -30,11 +31,19 @@ def main() -> None:
 )
 @click.option("--database-url", metavar="URL", help="Use PostgreSQL, with a schema for each part.")
 def demo(
-    scripted: bool, serve: bool, folder: Path | None, port: int, database_url: str | None
+    scripted: bool,
+    large: bool,
+    serve: bool,
+    folder: Path | None,
+    port: int,
+    database_url: str | None,
 ) -> None:
     """Watch an agent buy stock, with you as the approver."""
-    if serve and scripted:
-        raise click.UsageError("--serve runs no agent, so it cannot be --scripted.")
+    is_watched = sys.stdin.isatty() and sys.stdout.isatty()
+    if serve and (scripted or large):
+        raise click.UsageError("--serve runs no agent, so it takes neither --scripted nor --large.")
+    if large and (scripted or not is_watched):
+        raise click.UsageError("--large needs people at a terminal: a stand-in has no passkey.")
     if serve and folder is None:
         raise click.UsageError("--serve needs --dir, the directory for its data and demo.json.")
     # Imported here, so that --help answers at once.
@@ -46,7 +55,8 @@ def demo(
         if serve:
             command.serve(folder, port, database_url)
         else:
-            is_watched = sys.stdin.isatty() and sys.stdout.isatty()
-            command.play(folder, port, database_url, scripted=scripted or not is_watched)
+            command.play(
+                folder, port, database_url, scripted=scripted or not is_watched, large=large
+            )
     except (ConfigError, AgentError) as fault:
         raise click.ClickException(str(fault)) from None

@@ -5,8 +5,7 @@ import itertools
 import pytest
 from sqlalchemy.exc import IntegrityError
 
-from sayso import fingerprint
-from tests.support.wire import Purchase, error, ok, part_of, problem, sign
+from tests.support.wire import Purchase, error, ok, problem, sign, signed_by_the_api
 from tests.support.world import unreachable
 
 
@@ -20,17 +19,6 @@ def report(world, purchase, state, *, reporter=None, **changes):
 
 def claim(world, purchase):
     return ok(world.api.oauth("/oauth/claim", token=purchase.token))
-
-
-def signed_by_the_api(world, agent, **changes):
-    """A proposal as another API might have written it."""
-    proposal = ok(agent.propose(1), 201)
-    [entry] = proposal["authorization_details"]
-    header, claims = (part_of(entry["signed_revision"], index) for index in (0, 1))
-    claims["revision"] |= changes
-    entry["signed_revision"] = sign(world.key("distributor"), header, claims)
-    entry["fingerprint"] = proposal["fingerprint"] = fingerprint(claims["revision"])
-    return proposal
 
 
 def test_asking_again_joins_while_pending_approved_or_claimed(world, agent):

@@ -128,8 +128,9 @@ def test_in_paths_and_queries(world, agent):
     for odd in ("%00", "%ff", "x" * 1500, "'%20OR%201=1--", "%F0%9F%92%A5"):
         for path in ("/purchase-proposals", "/purchases", "/problems"):
             assert problem(agent.api("GET", f"{path}/{odd}", token)) == (404, "not-found")
-        assert ana.inbox(f"approvals/{odd}").status_code in (400, 404)
-        assert ana.inbox(f"?page={odd}").status_code == 400
+        for page in ("approvals", "invitations", "sso"):
+            assert ana.inbox(f"{page}/{odd}").status_code in (400, 404)
+        assert ana.inbox(f"?after={odd}").status_code == 400
         assert problem(agent.api("GET", f"/catalog?{odd}=1", token)) == (422, "invalid-request")
     refused = agent.api("DELETE", "/purchases", token)
     assert (*problem(refused), refused.headers["Allow"]) == (405, "method-not-allowed", "POST")

@@ -279,17 +279,6 @@ def test_no_page_can_be_framed_cached_or_made_to_load_anything_else(world, agent
         assert (headers["X-Frame-Options"], headers["Cache-Control"]) == ("DENY", "no-store")
 
 
-def test_the_inbox_lists_what_waits_and_what_was_decided(world, agent):
-    waiting, decided, ana = agent.pending(1), agent.approved(2), world.person("ana")
-
-    top, bottom = ana.inbox().text.split("Your latest decisions")
-
-    assert waiting.request["binding_code"] in top and decided.request["binding_code"] not in top
-    assert decided.request["binding_code"] in bottom
-    world.clock.advance(3600)
-    assert waiting.request["binding_code"] not in ana.inbox().text
-
-
 @pytest.mark.sqlite_only
 def test_other_peoples_text_stays_text(world, agent):
     hostile = '"><script>alert(1)</script><a href="https://evil.example">{{7*7}}\u202e\u200b'
@@ -298,7 +287,7 @@ def test_other_peoples_text_stays_text(world, agent):
     purchase = Purchase(proposal, ok(agent.ask(proposal, binding_message=hostile)))
     ana = world.person("ana")
 
-    for page in (ana.inbox(), ana.decide(purchase.uri, "deny", hostile)):
+    for page in (ana.inbox(), ana.decide(purchase.uri, "deny", hostile), ana.inbox("history")):
         assert "<script>alert" not in page.text and '<a href="https://evil' not in page.text
         assert "&lt;script&gt;" in page.text and "{{7*7}}" in page.text
         assert "\u202e" not in page.text and "\u200b" not in page.text

@@ -80,6 +80,7 @@ def test_serving_again_goes_on_with_the_same_data(tmp_path, database_url):
         ledger = httpx.get(second["supplier"] + "/orders", trust_env=False).json()
 
     assert second == first
+    assert list(first["invitations"]) == list(first["approvers"])
     assert [order["proposal"] for order in ledger] == [pending.proposal_id]
     assert first["supplier"] == f"http://localhost:{port + 2}"
     assert list(first["approvers"]) == ["ana", "bruno", "carla", "gil"]
@@ -110,6 +111,8 @@ def test_on_a_terminal_it_waits_for_a_person(ending):
             return text
 
         shown = read_until("waits for you")
+        invitation = re.search(r"bruno +(http\S+)", shown)[1]
+        assert "Bruno Díaz" in httpx.get(invitation, trust_env=False).text
         if ending == "ctrl-c":
             process.send_signal(signal.SIGINT)
             assert "Traceback" not in read_until("Stopped.")
@@ -134,6 +137,7 @@ def test_what_cannot_work_gets_a_clear_message(tmp_path):
     nowhere = f"postgresql://u:hunter2@127.0.0.1:{free_ports()}/db"
     results |= {
         "does not exist": demo("--serve", "--port", port, "--dir", tmp_path / "no" / "where"),
+        "needs people at a terminal": demo("--large"),
         "--serve needs --dir": demo("--serve"),
         "PostgreSQL cannot be used": demo("--port", port, "--database-url", nowhere),
     }

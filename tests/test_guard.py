@@ -1,6 +1,7 @@
 """The guard as an adopter meets it: hooks, their transaction, and outside effects."""
 
 import threading
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from types import SimpleNamespace
@@ -317,3 +318,24 @@ def test_a_tool_takes_an_integer_from_its_path(world, agent):
 
     assert ok(agent.api("PUT", "/n/7", json={"text": "7"})) == {"order": 7, "text": "7"}
     assert problem(agent.api("PUT", "/n/7", json={"text": "", "order": 8}))[0] == 422
+
+
+@pytest.mark.parametrize("shared", ["proposal", "key"])
+def test_executes_that_share_a_proposal_or_a_key_take_turns(world, agent, shared):
+    inside, overlaps = threading.Barrier(2), []
+
+    def apply_slowly(db, run):
+        with suppress(threading.BrokenBarrierError):
+            overlaps.append(inside.wait(timeout=0.3))
+
+    adopt(world, apply=apply_slowly)
+    first = agent.redeemed()
+    second, key = (first, "other") if shared == "proposal" else (agent.redeemed(), "k")
+
+    responses = at_once(
+        partial(agent.execute, first.proposal, first.token, key="k"),
+        partial(agent.execute, second.proposal, second.token, key=key),
+    )
+
+    loser = 409 if shared == "proposal" else 422
+    assert (sorted(each.status_code for each in responses), overlaps) == ([201, loser], [])

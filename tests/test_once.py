@@ -169,6 +169,7 @@ def test_approve_raced_against_deny_has_one_winner(world, agent):
 
 def test_revoke_raced_against_execute_200_times(world, agent):
     world.restart_server(replace=[("scopes", "prompts_per_minute = 1000\nscopes")])
+    world.restart_server(replace=[("per_minute = 240", "per_minute = 1000")])
     world.set_price("1.00")
     scoped, winners, jitter = agent.scoped_token(), Counter(), random.Random(4)
     head_start = 0.005  # moves towards the loser, so that the two keep arriving together

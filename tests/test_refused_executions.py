@@ -202,6 +202,8 @@ def test_for_another_proposal(world, agent):
     for proposer in (agent, world.client("other-agent")):
         other = ok(proposer.propose(), 201)
         assert problem(agent.execute(other, purchase.token)) == (403, "token-mismatch")
+        revised = ok(proposer.revise(other, 2))  # nor does the token learn where the other stands
+        assert problem(agent.execute(revised, purchase.token)) == (403, "token-mismatch")
     assert agent.state(purchase) == "approved"
 
 

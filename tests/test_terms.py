@@ -3,10 +3,12 @@
 import html
 import random
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 
-from consent_ui import rendering, safe_text, terms
+from authz_server import safe_text
+from consent_ui import changes, rendering, terms
 from sayso import Money
 
 
@@ -84,3 +86,25 @@ def test_no_amount_stands_for_a_summary_that_has_several():
 )
 def test_what_cannot_be_seen_is_spelled_and_real_languages_are_left_alone(text, shown):
     assert safe_text.as_plain(text) == shown
+
+
+def test_changes_are_found_at_any_depth_and_an_added_line_moves_no_other():
+    def revision(lines, **more):
+        return SimpleNamespace(summary={}, terms={"lines": lines, **more})
+
+    a, b, c = ({"sku": sku, "quantity": 1} for sku in "abc")
+    earlier = revision([a, b], rush=1, gone="x")
+    later = revision([c, a, {**b, "quantity": 2}], rush=True, new=None)
+
+    found = [
+        (each.path, *(it and it.kind for it in (each.before, each.after)))
+        for each in changes.between(earlier, later)
+    ]
+
+    assert found == [
+        (("Gone",), "text", None),
+        (("Lines", "1"), None, "fields"),
+        (("Lines", "3", "Quantity"), "number", "number"),
+        (("New",), None, "nothing"),
+        (("Rush",), "number", "yes"),
+    ]

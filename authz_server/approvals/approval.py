@@ -9,14 +9,19 @@ from authz_server.approvals.policy import strength
 from authz_server.directory import people
 from authz_server.directory.people import Person
 from authz_server.refusal import Refusal
-from authz_server.store.tables import approvals, revisions, votes
+from authz_server.store.tables import approvals, passkeys, revisions, votes
 from authz_server.store.transaction import Tx
 from sayso.revision import Revision
 from sayso.strict_json import Object
 
 _LOCK = select(approvals).where(approvals.c.id == bindparam("id")).with_for_update()
 _DOCUMENT = select(revisions.c.document).where(revisions.c.fingerprint == bindparam("fingerprint"))
-_VOTES = select(votes).where(votes.c.approval_id == bindparam("id")).order_by(votes.c.cast_at)
+_VOTES = (
+    select(votes, passkeys.c.removed_at)
+    .outerjoin(passkeys, passkeys.c.id == votes.c.passkey_id)
+    .where(votes.c.approval_id == bindparam("id"))
+    .order_by(votes.c.cast_at)
+)
 
 
 @dataclass(frozen=True)
@@ -104,8 +109,10 @@ class Vote:
     decision: str
     role: str | None
     method: str
+    amr: str
     authenticated_at: int
     cast_at: float
+    passkey_was_removed: bool
 
 
 def locked(tx: Tx, approval_id: str) -> Approval | None:
@@ -141,7 +148,16 @@ def revision_of(tx: Tx, approval: Approval) -> Revision:
 
 def votes_on(tx: Tx, approval: Approval) -> list[Vote]:
     return [
-        Vote(person, row.decision, row.role, row.method, row.authenticated_at, row.cast_at)
+        Vote(
+            person=person,
+            decision=row.decision,
+            role=row.role,
+            method=row.method,
+            amr=row.amr,
+            authenticated_at=row.authenticated_at,
+            cast_at=row.cast_at,
+            passkey_was_removed=row.removed_at is not None,
+        )
         for row in tx.db.execute(_VOTES, {"id": approval.id}).all()
         if (person := people.by_id(tx, row.person_id))
     ]

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from sqlalchemy import insert, select
 
-from authz_server.approvals import entitlement, lifecycle, reports, states
+from authz_server.approvals import entitlement, fatigue, lifecycle, notices, reports, states
 from authz_server.approvals.approval import Approval, newest_id, note_in_trail, votes_on
 from authz_server.approvals.policy import NoRule, Rule
-from authz_server.directory import people
+from authz_server.directory import federation, people
 from authz_server.directory.people import Person
 from authz_server.refusal import Refusal, by_policy
 from authz_server.store.tables import approvals, revisions
-from authz_server.store.throttle import Throttle
 from authz_server.store.transaction import Tx
 from sayso.ids import new_id
 from sayso.revision import Revision
@@ -48,9 +47,9 @@ def ask(tx: Tx, asked: Ask) -> Approval:
     _supersede_other_revisions(tx, revision)
     approval = _draft(tx, asked)
     _check_someone_can_approve(tx, approval, asked)
-    client = tx.config.clients[approval.client_id]
-    Throttle("prompts", (approval.client_id,), client.prompts_per_minute, 60).count(tx)
+    fatigue.check_may_prompt(tx, approval)
     _store(tx, approval, asked)
+    notices.announce(tx, approval)
     return approval
 
 
@@ -152,19 +151,23 @@ def _check_someone_can_approve(tx: Tx, approval: Approval, asked: Ask) -> None:
     if approval.role is None:
         identity = asked.revision.on_behalf_of
         requester = people.by_identity(tx, identity.iss, identity.sub) if identity else None
+        if identity and not requester and federation.will_create(tx, identity.iss, approval.tenant):
+            return  # a customer, who becomes a person here by signing in
         if not requester or not entitlement.is_asked(approval, requester):
             raise by_policy("The policy asks the person on whose behalf this is, who cannot be.")
     elif approval.named_role:
-        holders = people.count_holding(tx, approval.tenant, [approval.role, approval.named_role])
-        if holders < approval.votes_needed:
+        holders = people.holding(tx, approval.tenant, approval.named_role)
+        if sum(map(approval.admits, holders)) < approval.votes_needed:
             raise by_policy("The role named cannot approve this.")
 
 
 def _store(tx: Tx, approval: Approval, asked: Ask) -> None:
     fingerprint = approval.fingerprint
     if not tx.db.scalar(select(revisions.c.fingerprint).filter_by(fingerprint=fingerprint)):
-        document = {"document": asked.revision.text, "signed": asked.signed_revision}
-        tx.db.execute(insert(revisions), {"fingerprint": fingerprint, **document})
+        revision = asked.revision
+        row = {"document": revision.text, "signed": asked.signed_revision}
+        heading = {"title": revision.title, "summary": revision.summary}
+        tx.db.execute(insert(revisions), {"fingerprint": fingerprint, "heading": heading, **row})
     tx.db.execute(insert(approvals), vars(approval))
     note_in_trail(tx, approval)
     tx.audit("approval", "pending")

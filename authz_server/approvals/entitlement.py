@@ -33,6 +33,7 @@ def standing(approval: Approval, votes: Sequence[Vote]) -> list[Vote]:
         for vote in votes
         if vote.decision == "approve"
         and is_asked(approval, vote.person)
+        and not vote.passkey_was_removed
         and strength(vote.method) >= strength(approval.needed_method)
     ]
 

@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy import select
 
 from authz_server.approvals import entitlement, lifecycle, states
 from authz_server.approvals.approval import Approval, Vote, note_in_trail, revision_of, votes_on
 from authz_server.directory import people
 from authz_server.directory.people import Person
 from authz_server.refusal import Refusal
-from authz_server.store.tables import approvals, revisions, votes
+from authz_server.store.tables import approvals, revisions
 from authz_server.store.transaction import Tx
 from sayso.revision import Revision
-
-INBOX_PAGE = 50
 
 
 @dataclass(frozen=True)
@@ -74,48 +72,17 @@ def of(tx: Tx, person: Person, approval_id: str) -> Standing:
     return Standing(person, approval, revision, cast, requester, tx.now)
 
 
-def waiting_for(tx: Tx, person: Person, page: int) -> list[tuple[Approval, Revision]]:
-    """What this person is asked to decide, the most urgent first, and one more if there is."""
+def neighbours(tx: Tx, approval: Approval) -> tuple[Revision | None, str | None]:
+    """The nearest earlier revision that was asked about, and the latest later approval's id."""
     columns = approvals.c
-    query = _listing().where(
-        columns.state == "pending",
-        columns.deadline > int(tx.now),
-        columns.tenant == person.tenant,
-        _asks(person),
-        columns.id.not_in(select(votes.c.approval_id).filter_by(person_id=person.id)),
+    of_proposal = (
+        select(columns.id, revisions.c.document)
+        .join(revisions)
+        .where(columns.resource == approval.resource, columns.identifier == approval.identifier)
+        .where(columns.type == approval.type, columns.tenant == approval.tenant)
+        .order_by(columns.revision.desc(), columns.created_at.desc())
+        .limit(1)
     )
-    ordered = query.order_by(columns.deadline, columns.id)
-    return _rows(tx, ordered.offset(page * INBOX_PAGE).limit(INBOX_PAGE + 1))
-
-
-def decided_by(tx: Tx, person: Person, limit: int = 20) -> list[tuple[Approval, Revision]]:
-    mine = select(votes.c.approval_id).filter_by(person_id=person.id)
-    latest = mine.order_by(votes.c.cast_at.desc()).limit(limit)
-    query = _listing().where(approvals.c.id.in_(latest))
-    return _rows(tx, query.order_by(approvals.c.changed_at.desc()))
-
-
-def _asks(person: Person) -> ColumnElement[bool]:
-    """`entitlement.is_asked` in SQL, less the requests that are for one other person alone."""
-    columns = approvals.c
-    is_requester = columns.on_behalf_of.is_not(None) & columns.on_behalf_of.in_(person.identities)
-    by_rule = (columns.role.in_(person.roles) & ~is_requester) | (
-        columns.role.is_(None) & is_requester
-    )
-    in_named_role = columns.named_role.is_(None) | columns.named_role.in_(person.roles)
-    has_a_place = (
-        columns.named_person_id.is_(None)
-        | (columns.named_person_id == person.id)
-        | (columns.votes_needed > 1)
-    )
-    return by_rule & in_named_role & has_a_place
-
-
-def _listing() -> Select[*tuple[object, ...]]:
-    return select(approvals, revisions.c.document).join(revisions)
-
-
-def _rows(tx: Tx, query: Select[*tuple[object, ...]]) -> list[tuple[Approval, Revision]]:
-    rows = [row._asdict() for row in tx.db.execute(query)]
-    documents = [Revision.restore(row.pop("document")) for row in rows]
-    return [(Approval(**row), revision) for row, revision in zip(rows, documents, strict=True)]
+    earlier = tx.db.execute(of_proposal.where(columns.revision < approval.revision)).first()
+    later = tx.db.scalar(of_proposal.where(columns.revision > approval.revision))
+    return Revision.restore(earlier.document) if earlier else None, later

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import delete, insert
 
-from authz_server.approvals import entitlement, standing, states
+from authz_server.approvals import entitlement, fatigue, standing, states
 from authz_server.approvals.approval import Approval, votes_on
 from authz_server.approvals.policy import strength
 from authz_server.approvals.standing import Standing
@@ -12,16 +12,27 @@ from authz_server.directory.people import Person
 from authz_server.refusal import Refusal
 from authz_server.store.tables import votes
 from authz_server.store.transaction import Tx
+from sayso.strict_json import Object
 
 DECISIONS = ("approve", "deny", "revoke")
 MAX_COMMENT = 1000
 
 
 @dataclass(frozen=True)
+class Assurance:
+    """How a person has shown, for this one vote, who they are."""
+
+    method: str
+    amr: str
+    authenticated_at: int
+    passkey_id: str | None = None
+    evidence: Object | None = None
+
+
+@dataclass(frozen=True)
 class Ballot:
     person: Person
-    method: str  # how they have just shown who they are
-    authenticated_at: int
+    assurance: Assurance
     approval_id: str
     fingerprint: str  # of the revision that their page showed
     decision: str
@@ -41,9 +52,10 @@ def _approve(tx: Tx, seen: Standing, ballot: Ballot) -> Approval:
     if seen.has_approved and approval.state in states.UNCLAIMED:
         return _approve_if_quorum(tx, approval)  # a second tap adds no vote
     _check_may_decide(seen)
-    if strength(ballot.method) < strength(approval.needed_method):
-        needed = {"reauth": "your password", "passkey": "a passkey"}[approval.needed_method]
-        raise Refusal("access_denied", f"Approving this needs {needed}. Nothing was decided.")
+    if strength(ballot.assurance.method) < strength(approval.needed_method):
+        if approval.needed_method == "passkey":
+            raise Refusal("access_denied", "Approving this needs a passkey. Nothing was decided.")
+        raise Refusal("access_denied", "Confirm that it is you first. Nothing was decided.")
     _record(tx, approval, ballot)
     return _approve_if_quorum(tx, approval)
 
@@ -52,6 +64,7 @@ def _approve_if_quorum(tx: Tx, approval: Approval) -> Approval:
     counted = entitlement.standing(approval, votes_on(tx, approval))
     if approval.state != "pending" or not entitlement.is_quorum(approval, counted):
         return approval
+    fatigue.note_approval(tx, approval)
     now = int(tx.now)
     deadline = min(now + approval.valid_for, approval.not_after)
     return states.move(tx, approval, "approved", approved_at=now, deadline=deadline)
@@ -61,6 +74,7 @@ def _deny(tx: Tx, seen: Standing, ballot: Ballot) -> Approval:
     """Saying no is always safe, so it needs no more than a session."""
     _check_may_decide(seen)
     _record(tx, seen.approval, ballot)
+    fatigue.note_denial(tx, seen.approval)
     return states.move(tx, seen.approval, "denied", comment=ballot.comment)
 
 
@@ -90,11 +104,11 @@ def _record(tx: Tx, approval: Approval, ballot: Ballot) -> None:
         insert(votes).values(
             **key,
             role=approval.role,
-            method=ballot.method,
             policy_version=approval.policy_version,
             fingerprint=approval.fingerprint,
-            authenticated_at=ballot.authenticated_at,
+            **vars(ballot.assurance),
             cast_at=tx.now,
         )
     )
-    tx.audit("vote", ballot.decision, f"role={approval.role or '-'} method={ballot.method}")
+    how = f"role={approval.role or '-'} method={ballot.assurance.method}"
+    tx.audit("vote", ballot.decision, how, credential=ballot.assurance.passkey_id)

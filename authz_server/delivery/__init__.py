@@ -1,1 +1,1 @@
-"""Telling a waiting client that its request was decided."""
+"""Telling waiting clients that a request was decided, and people that one is waiting."""

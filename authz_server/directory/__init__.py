@@ -1,1 +1,1 @@
-"""People, their sessions, and which clients are disabled."""
+"""People and how they sign in, and which clients are disabled."""

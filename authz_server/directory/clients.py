@@ -2,7 +2,7 @@
 
 from sqlalchemy import bindparam, delete, insert, select
 
-from authz_server.store.tables import disabled_clients
+from authz_server.store.tables import denial_runs, disabled_clients
 from authz_server.store.transaction import Tx
 
 _FIND = select(disabled_clients).where(disabled_clients.c.client_id == bindparam("client_id"))
@@ -16,4 +16,6 @@ def set_disabled(tx: Tx, client_id: str, disabled: bool) -> None:
     tx.db.execute(delete(disabled_clients).where(disabled_clients.c.client_id == client_id))
     if disabled:
         tx.db.execute(insert(disabled_clients).values(client_id=client_id))
+    else:  # enabling also ends a pause
+        tx.db.execute(delete(denial_runs).filter_by(client_id=client_id))
     tx.audit("client", "disabled" if disabled else "enabled", client_id=client_id)

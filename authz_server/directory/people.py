@@ -4,11 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
 
-from sqlalchemy import ColumnElement, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, delete, insert, select, update
 
 from authz_server.config import PERSON_ID_KIND
-from authz_server.store.tables import identities, people, roles, sessions
+from authz_server.store.tables import identities, invitations, people, roles, sessions
 from authz_server.store.transaction import Tx
 from sayso.errors import Invalid
 from sayso.ids import digest, new_id
@@ -16,7 +18,10 @@ from sayso.ids import digest, new_id
 # No "@", ":" or "{", so that a login_hint can be read in only one way.
 _USERNAME = re.compile(r"\w[\w.|-]{0,127}")
 
-_PEOPLE = select(people, roles.c.role, identities.c.issuer, identities.c.subject).select_from(
+MAX_HOLDERS = 1000
+_OPERATOR = "operator"
+
+_PEOPLE = select(people, roles, identities.c.issuer, identities.c.subject).select_from(
     people.outerjoin(roles).outerjoin(identities)
 )
 
@@ -27,6 +32,7 @@ class Person:
     tenant: str
     username: str
     name: str
+    email: str | None
     disabled: bool
     roles: frozenset[str]
     identities: frozenset[str]  # each an `identity_key`
@@ -62,16 +68,27 @@ def by_identity(tx: Tx, issuer: str, subject: str) -> Person | None:
     return _only(tx, people.c.id.in_(linked))
 
 
-def count_holding(tx: Tx, tenant: str, wanted: Iterable[str]) -> int:
-    holds = [people.c.id.in_(select(roles.c.person_id).filter_by(role=role)) for role in wanted]
-    query = select(func.count()).where(people.c.tenant == tenant, ~people.c.disabled, *holds)
-    return tx.db.scalar(query) or 0
+def holding(tx: Tx, tenant: str, role: str) -> list[Person]:
+    ever = (
+        select(roles.c.person_id)
+        .join(people)
+        .where(roles.c.role == role, people.c.tenant == tenant)
+    )
+    found = _all(tx, people.c.id.in_(ever.order_by(roles.c.granted_at.desc()).limit(MAX_HOLDERS)))
+    return [person for person in found if role in person.roles and not person.disabled]
 
 
 def _only(tx: Tx, which: ColumnElement[bool]) -> Person | None:
-    rows = tx.db.execute(_PEOPLE.where(which)).all()
-    if len({row.id for row in rows}) != 1:
-        return None
+    found = _all(tx, which)
+    return found[0] if len(found) == 1 else None
+
+
+def _all(tx: Tx, which: ColumnElement[bool]) -> list[Person]:
+    rows = tx.db.execute(_PEOPLE.where(which).order_by(people.c.id))
+    return [_person(tx, list(own)) for _, own in groupby(rows, key=lambda row: row.id)]
+
+
+def _person(tx: Tx, rows: list[Any]) -> Person:
     first = rows[0]
     known_as = [(tx.config.issuer, first.id), (tx.config.issuer, first.username)]
     known_as += [(row.issuer, row.subject) for row in rows if row.issuer]
@@ -80,9 +97,20 @@ def _only(tx: Tx, which: ColumnElement[bool]) -> Person | None:
         tenant=first.tenant,
         username=first.username,
         name=first.name,
+        email=first.email or first.provider_email,
         disabled=first.disabled,
-        roles=frozenset(row.role for row in rows if row.role),
+        roles=frozenset(row.role for row in rows if row.role and _grant_stands(tx, row)),
         identities=frozenset(identity_key(*each) for each in known_as),
+    )
+
+
+def _grant_stands(tx: Tx, grant: Any) -> bool:
+    """We hear from a provider only at sign-in, so what it granted must age out by itself."""
+    return grant.granted_by == _OPERATOR or any(
+        (provider.issuer, provider.tenant) == (grant.granted_by, grant.tenant)
+        and provider.may_grant(grant.role)
+        and tx.now < grant.granted_at + provider.roles_max_age
+        for provider in tx.config.providers.values()
     )
 
 
@@ -118,16 +146,18 @@ def add(
 
 def set_roles(tx: Tx, person_id: str, held: Iterable[str]) -> None:
     names = sorted(set(held))
-    tx.db.execute(delete(roles).where(roles.c.person_id == person_id))
+    source = {"person_id": person_id, "granted_by": _OPERATOR}
+    tx.db.execute(delete(roles).filter_by(**source))
     for role in names:
-        tx.db.execute(insert(roles).values(person_id=person_id, role=role))
+        tx.db.execute(insert(roles).values(role=role, granted_at=int(tx.now), **source))
     tx.audit("person", "roles-set", " ".join(names), person_id=person_id)
 
 
 def set_disabled(tx: Tx, person_id: str, disabled: bool) -> None:
     tx.db.execute(update(people).where(people.c.id == person_id).values(disabled=disabled))
-    if disabled:  # so that enabling them again does not bring an old session back
-        tx.db.execute(delete(sessions).where(sessions.c.person_id == person_id))
+    if disabled:  # so that enabling them again does not bring an old session or link back
+        for table in (sessions, invitations):
+            tx.db.execute(delete(table).filter_by(person_id=person_id))
     tx.audit("person", "disabled" if disabled else "enabled", person_id=person_id)
 
 

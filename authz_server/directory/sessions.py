@@ -1,28 +1,56 @@
 """Approvers' sessions. The browser holds a random secret, and we hold only its hash."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import Row, delete, insert, select
 
 from authz_server.directory import people
 from authz_server.store.tables import sessions
 from authz_server.store.transaction import Tx
-from sayso.ids import digest, new_secret
+from sayso.ids import digest, new_id, new_secret
 
 LIFETIME = 12 * 3600
+FRESH_FOR = 120
+MAX_LISTED = 50
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a session began."""
+
+    amr: str  # "pwd", "pop" for a passkey (RFC 8176 §2), or "fed" for a provider
+    passkey_id: str | None = None
+    provider: str | None = None
+    reauth_for: str | None = None  # the approval that the provider was asked to check them for
 
 
 @dataclass(frozen=True)
 class Session:
+    id: str
     person: people.Person
+    origin: Origin
+    device: str
     signed_in_at: int
 
+    def is_fresh_for(self, approval_id: str, now: float) -> bool:
+        return self.origin.reauth_for == approval_id and now < self.signed_in_at + FRESH_FOR
 
-def start(tx: Tx, person_id: str) -> str:
+
+def start(tx: Tx, person_id: str, origin: Origin, device: str) -> str:
     secret, now = new_secret(), int(tx.now)
-    row = {"person_id": person_id, "signed_in_at": now, "expires_at": now + LIFETIME}
-    tx.db.execute(insert(sessions).values(secret_hash=digest(secret), **row))
-    tx.audit("session", "started", person_id=person_id)
+    tx.db.execute(
+        insert(sessions).values(
+            id=new_id("session"),
+            secret_hash=digest(secret),
+            person_id=person_id,
+            device=device,
+            signed_in_at=now,
+            expires_at=now + LIFETIME,
+            **vars(origin),
+        )
+    )
+    tx.audit("session", "started", origin.amr, person_id=person_id, credential=origin.passkey_id)
     return secret
 
 
@@ -32,11 +60,35 @@ def find(tx: Tx, secret: str) -> Session | None:
     person = people.by_id(tx, row.person_id) if row else None
     if not row or not person or person.disabled:
         return None
+    if row.provider is not None and row.provider not in tx.config.providers:
+        return None
     tx.trail.person_id, tx.trail.tenant = person.id, person.tenant
-    return Session(person, row.signed_in_at)
+    return _session(row, person)
+
+
+def of(tx: Tx, person: people.Person) -> list[Session]:
+    query = (
+        select(sessions).filter_by(person_id=person.id).where(sessions.c.expires_at > int(tx.now))
+    )
+    newest = query.order_by(sessions.c.signed_in_at.desc()).limit(MAX_LISTED)
+    return [_session(row, person) for row in tx.db.execute(newest)]
 
 
 def end(tx: Tx, secret: str) -> None:
-    ended = delete(sessions).where(sessions.c.secret_hash == digest(secret))
-    if person_id := tx.db.scalar(ended.returning(sessions.c.person_id)):
+    _end(tx, secret_hash=digest(secret))
+
+
+def end_by_id(tx: Tx, person_id: str, session_id: str) -> None:
+    _end(tx, person_id=person_id, id=session_id)
+
+
+def _end(tx: Tx, **which: str) -> None:
+    if person_id := tx.db.scalar(
+        delete(sessions).filter_by(**which).returning(sessions.c.person_id)
+    ):
         tx.audit("session", "ended", person_id=person_id)
+
+
+def _session(row: Row[*tuple[Any, ...]], person: people.Person) -> Session:
+    origin = Origin(row.amr, row.passkey_id, row.provider, row.reauth_for)
+    return Session(row.id, person, origin, row.device, row.signed_in_at)

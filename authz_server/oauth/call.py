@@ -11,7 +11,6 @@ from authz_server.directory import clients
 from authz_server.oauth.client_auth import FormRequest, Party, invalid_client
 from authz_server.refusal import Refusal, refusing_as
 from authz_server.server import Server
-from authz_server.store import tables
 from authz_server.store.throttle import Throttle
 from authz_server.store.transaction import Tx
 from sayso import dpop, web
@@ -96,7 +95,7 @@ class Call:
     def _admit(self, tx: Tx) -> None:
         while self._unspent:
             once, if_replayed = self._unspent.pop(0)
-            if not tables.replays.spend(tx.db, once):
+            if not tx.spend(once):
                 raise if_replayed
         if self.party.auth_method != "private_key_jwt":
             secret_guesses(self.party.id, self.http).check(tx)

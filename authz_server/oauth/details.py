@@ -3,6 +3,7 @@
 from authz_server.approvals.action_types import SIGN_IN, ActionType
 from authz_server.config import Client, Config, Resource
 from authz_server.directory.people import Person
+from authz_server.languages import LANGUAGES, translate
 from authz_server.oauth import parameters
 from authz_server.oauth.call import Call
 from authz_server.refusal import Refusal, refusing_as
@@ -83,12 +84,17 @@ def sign_in(call: Call, client: Client, person: Person | None, target: str | Non
     stated = {
         "stated_by": "server",
         "on_behalf_of": {"iss": config.issuer, "sub": person.id},
-        "title": f"Sign in to {client.name or call.party.id}",
+        "title": {language: _sign_in_title(language, call) for language in LANGUAGES},
         "summary": {},
         "terms": {},
     }
     audience = _sign_in_audience(config, client, target)
     return _made_here(call, client, SIGN_IN, audience, rule.decide_within + rule.valid_for, stated)
+
+
+def _sign_in_title(language: str, call: Call) -> str:
+    client = call.config.client_name(call.party.id)
+    return translate(language, "Sign in to %(client)s") % {"client": client}
 
 
 def _sign_in_audience(config: Config, client: Client, target: str | None) -> str:

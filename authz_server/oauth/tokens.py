@@ -16,7 +16,6 @@ CLIENT_TOKEN_LIFETIME = 300
 ID_TOKEN_LIFETIME = 300
 
 ACR = {method: f"urn:sayso:acr:{method}" for method in METHODS}
-_AMR = {"session": "pwd", "reauth": "pwd", "passkey": "pop"}  # RFC 8176 §2
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Mint:
             "sub": subject.person.id,
             "auth_time": subject.authenticated_at,
             "acr": ACR[weakest],
-            "amr": [_AMR[subject.method]],
+            "amr": [subject.amr],
         }
         details = {"authorization_details": [granted.details]} if granted.details else {}
         claims = {"aud": approval.resource, "scope": granted.scope, "approval_id": approval.id}

@@ -1,6 +1,7 @@
 """The server's tables. Times are seconds since the epoch, on the server's clock."""
 
 from sqlalchemy import (
+    JSON,
     BigInteger,
     Boolean,
     Column,
@@ -31,7 +32,8 @@ people = Table(
     Column("tenant", String, nullable=False),
     Column("username", String, nullable=False, unique=True),
     Column("name", String, nullable=False),
-    Column("email", String, index=True),
+    Column("email", String, index=True),  # set by the operator, so a hint may name it
+    Column("provider_email", String),  # only ever written to, never matched
     Column("password_hash", String),
     Column("disabled", Boolean, nullable=False),
 )
@@ -41,6 +43,8 @@ roles = Table(
     metadata,
     Column("person_id", ForeignKey("people.id"), primary_key=True),
     Column("role", String, primary_key=True, index=True),
+    Column("granted_by", String, primary_key=True),  # a provider's issuer, or "operator"
+    Column("granted_at", BigInteger, nullable=False),
 )
 
 # Identities at other issuers, which the operator has linked to a person.
@@ -52,11 +56,39 @@ identities = Table(
     Column("person_id", ForeignKey("people.id"), nullable=False, index=True),
 )
 
-sessions = Table(
-    "sessions",
+passkeys = Table(
+    "passkeys",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("person_id", ForeignKey("people.id"), nullable=False, index=True),
+    Column("public_key", String, nullable=False),
+    Column("sign_count", BigInteger, nullable=False),
+    Column("name", String, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("used_at", BigInteger),
+    Column("removed_at", BigInteger),
+)
+
+invitations = Table(
+    "invitations",
     metadata,
     Column("secret_hash", String, primary_key=True),
     Column("person_id", ForeignKey("people.id"), nullable=False, index=True),
+    Column("vouched_by", ForeignKey("passkeys.id")),
+    Column("expires_at", BigInteger, nullable=False, index=True),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("secret_hash", String, nullable=False, unique=True),
+    Column("person_id", ForeignKey("people.id"), nullable=False, index=True),
+    Column("amr", String, nullable=False),
+    Column("passkey_id", ForeignKey("passkeys.id")),
+    Column("provider", String),
+    Column("reauth_for", String),
+    Column("device", String, nullable=False),
     Column("signed_in_at", BigInteger, nullable=False),
     Column("expires_at", BigInteger, nullable=False, index=True),
 )
@@ -65,6 +97,15 @@ disabled_clients = Table(
     "disabled_clients",
     metadata,
     Column("client_id", String, primary_key=True),
+)
+
+denial_runs = Table(
+    "denial_runs",
+    metadata,
+    Column("client_id", String, primary_key=True),
+    Column("audience", String, primary_key=True),
+    Column("denials", Integer, nullable=False),
+    Column("paused_until", BigInteger, nullable=False),
 )
 
 counters = Table(
@@ -82,6 +123,7 @@ revisions = Table(
     Column("fingerprint", String, primary_key=True),
     Column("document", String, nullable=False),
     Column("signed", String),
+    Column("heading", JSON, nullable=False),  # the title and summary, for lists
 )
 
 approvals = Table(
@@ -131,6 +173,9 @@ approvals = Table(
     ),
     Index("approvals_by_proposal", "resource", "identifier"),
     Index("approvals_by_deadline", "state", "deadline"),
+    Index("approvals_for_inbox", "tenant", "role", "state", "created_at", "id"),
+    Index("approvals_for_history", "tenant", "role", "created_at", "id"),
+    Index("approvals_by_requester", "on_behalf_of", "tenant", "role", "created_at", "id"),
 )
 
 votes = Table(
@@ -143,9 +188,11 @@ votes = Table(
     Column("method", String, nullable=False),
     Column("policy_version", String, nullable=False),
     Column("fingerprint", String, nullable=False),
+    Column("amr", String, nullable=False),
     Column("authenticated_at", BigInteger, nullable=False),
+    Column("passkey_id", ForeignKey("passkeys.id")),
+    Column("evidence", JSON(none_as_null=True)),  # what a passkey signed, and its assertion
     Column("cast_at", Double, nullable=False),
-    Index("votes_by_person", "person_id", "cast_at"),
 )
 
 # One row for each `auth_req_id`. Several may belong to one approval.

@@ -12,6 +12,7 @@ from authz_server.store import tables
 from authz_server.store.database import blocking_engine
 from sayso.clock import Clock
 from sayso.ids import new_id
+from sayso.single_use import SingleUse
 from sayso.storage.audit import Trail
 
 
@@ -27,6 +28,9 @@ class Tx:
 
     def audit(self, event: str, outcome: str, detail: str | None = None, **facts: Any) -> None:
         tables.audit.write(self.db, self.now, replace(self.trail, **facts), event, outcome, detail)
+
+    def spend(self, once: SingleUse) -> bool:
+        return tables.replays.spend(self.db, once)
 
 
 @contextmanager

@@ -87,9 +87,10 @@ class Outbox:
         columns = self.table.c
         return self._take(db, (columns.id == message_id) & (columns.attempts == 0), now)
 
-    def take_due(self, db: Connection, now: float) -> list[Message]:
+    def take_due(self, db: Connection, kinds: Collection[str], now: float) -> list[Message]:
         columns = self.table.c
-        due = select(columns.id).where(columns.due_at <= now).order_by(columns.due_at).limit(BATCH)
+        due = select(columns.id).where(columns.due_at <= now, columns.kind.in_(kinds))
+        due = due.order_by(columns.due_at).limit(BATCH)
         ids = db.scalars(due.with_for_update(skip_locked=True)).all()
         return self._take(db, columns.id.in_(ids), now) if ids else []
 
@@ -124,7 +125,9 @@ class Worker:
         await self._deliver(lambda db: self.outbox.take_new(db, message_id, self.clock()))
 
     async def deliver_due(self) -> None:
-        while await self._deliver(lambda db: self.outbox.take_due(db, self.clock())) == BATCH:
+        """Until nothing is due of the kinds that we handle. A message may itself add others."""
+        kinds = list(self.handlers)
+        while await self._deliver(lambda db: self.outbox.take_due(db, kinds, self.clock())):
             pass
 
     async def _deliver(self, take: Callable[[Connection], list[Message]]) -> int:
@@ -144,9 +147,9 @@ class Worker:
             await self.transact(lambda db: self.outbox.remove(db, message))
 
     async def _note_failure(self, message: Message, error: str, *, final: bool) -> None:
-        handler = self.handlers.get(message.kind)  # a newer replica may know other kinds
+        handler = self.handlers[message.kind]
         changes: Object = {"due_at": self.clock() + min(2**message.attempts, MAX_BACKOFF)}
-        if handler and (final or message.attempts >= handler.max_attempts):
+        if final or message.attempts >= handler.max_attempts:
             log.error("Gave up on %s %s: %s", message.kind, message.id, error)
             kept = {name: it for name, it in message.payload.items() if name not in handler.secrets}
             changes = {"due_at": None, "payload": kept}

@@ -19,16 +19,28 @@ from sayso_cli.demo.system import System
 
 def serve(path: Path | None, port: int, database_url: str | None) -> None:
     with _started(path, port, database_url, status_if_stopped=0) as demo:
-        click.echo(f"Keys and passwords are in {demo.folder.demo_json}. Ctrl-C stops it.")
+        _show_invitations(demo)
+        click.echo(f"\nKeys and passwords are in {demo.folder.demo_json}. Ctrl-C stops it.")
         threading.Event().wait()
 
 
-def play(path: Path | None, port: int, database_url: str | None, *, scripted: bool) -> None:
+def play(
+    path: Path | None, port: int, database_url: str | None, *, scripted: bool, large: bool
+) -> None:
     with _started(path, port, database_url, status_if_stopped=130 if scripted else 0) as demo:
-        Story(demo, scripted=scripted).tell()
+        if not scripted:
+            _show_invitations(demo)
+        Story(demo, scripted=scripted, large=large).tell()
         if not scripted:
             click.echo("\nThe page now shows how it ended. Press Enter to stop.")
             sys.stdin.readline()
+
+
+def _show_invitations(demo: System) -> None:
+    if demo.invitations:
+        click.echo("\nTo try passkeys, open an invitation. Each works once:")
+    for username, uri in demo.invitations.items():
+        click.echo(f"  {username:<6}{uri}")
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from importlib import resources
 from pathlib import Path
 
 from sayso import ConfigError
+from sayso.ids import new_secret
 from sayso.keys import SigningKey
 
 CLIENTS = ("restock-agent", "other-agent", "globex-agent", "catalog-feed")
@@ -42,6 +43,9 @@ class Folder:
 
     def password(self, username: str) -> str:
         return _kept(self.path / "keys" / f"{username}.password", _typable_password)
+
+    def invitation(self, username: str) -> str:
+        return _kept(self.path / "keys" / f"{username}.invitation", new_secret)
 
     def instance(self) -> str:
         """Tells this directory's PostgreSQL schemas from those of another demo."""

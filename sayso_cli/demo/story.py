@@ -10,7 +10,7 @@ from typing import TypeVar
 import click
 import httpx
 
-from consent_ui.safe_text import as_plain
+from authz_server.safe_text import as_plain
 from sayso import Money
 from sayso.agent.agent import drive
 from sayso.agent.flow import LONG_POLL
@@ -24,13 +24,14 @@ from sayso_cli.stand_in import StandIn
 
 T = TypeVar("T")
 
-SKU, SUPPLIER, QUANTITY = "EMP-5521", "prov-0193", 40
+SKU, SUPPLIER = "EMP-5521", "prov-0193"
+QUANTITY, LARGE_QUANTITY = 40, 65
 APPROVER = "ana"
 
 
 class Story:
-    def __init__(self, system: System, *, scripted: bool) -> None:
-        self._system, self._scripted = system, scripted
+    def __init__(self, system: System, *, scripted: bool, large: bool) -> None:
+        self._system, self._scripted, self._large = system, scripted, large
         self._agent = self._steps_of("restock-agent")
         self._chapters = itertools.count(1)
 
@@ -54,7 +55,7 @@ class Story:
         self._chapter("It proposes a purchase. The API prices it and signs the revision")
         wish = {
             "supplier": SUPPLIER,
-            "lines": [{"sku": SKU, "quantity": QUANTITY}],
+            "lines": [{"sku": SKU, "quantity": LARGE_QUANTITY if self._large else QUANTITY}],
             "currency": "MXN",
             "reason": "Stock is under the minimum in the north warehouse",
         }
@@ -67,8 +68,11 @@ class Story:
         self._chapter("It asks for a person's approval")
         request = self._do(self._agent.ask(proposal, "role:purchasing", None)).expect_ok()
         _say(f"Open      {click.style(request['approval_uri'], fg='cyan', underline=True)}")
-        _say(f"Username  {APPROVER}")
-        _say(f"Password  {self._system.folder.password(APPROVER)}")
+        if self._large:
+            _say("As        ana and then bruno. Their invitations, above, enrol them and sign in")
+        else:
+            _say(f"Username  {APPROVER}")
+            _say(f"Password  {self._system.folder.password(APPROVER)}")
         _say(f"Code      {request['binding_code']} (the page shows the same)")
         return request
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import httpx
 from sqlalchemy.exc import DBAPIError
@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 
 from authz_server import config as configuration
 from authz_server.config import Config
-from authz_server.directory import passwords, people
+from authz_server.directory import invitations, passkeys, passwords, people
 from authz_server.server import Server
 from authz_server.store import database
 from authz_server.store.transaction import Tx, as_operator
@@ -41,6 +41,7 @@ class System:
     issuer: str
     resource: str
     supplier: str
+    invitations: dict[str, str] = field(default_factory=dict)  # for those who have not enrolled
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -51,6 +52,7 @@ class System:
                 name: {"private_jwk": self.folder.key(name).private_jwk} for name in CLIENTS
             },
             "approvers": {name: {"password": self.folder.password(name)} for name in APPROVERS},
+            "invitations": self.invitations,
         }
 
 
@@ -58,7 +60,8 @@ class System:
 def running(folder: Folder, port: int, database_url: str | None, *, keep: bool) -> Iterator[System]:
     with ExitStack() as stack:
         sockets = [_listen(stack, port + offset) for offset in range(3)]
-        system = System(folder, *(f"http://localhost:{port + offset}" for offset in range(3)))
+        issuer, resource, supplier = (f"http://localhost:{port + offset}" for offset in range(3))
+        system = System(folder, issuer, resource, supplier)
         folder.prepare()
         urls = stack.enter_context(databases.for_each_part(folder, database_url, keep=keep))
         try:
@@ -85,6 +88,7 @@ def _assemble(
     database.migrate(config.database)
     with as_operator(config, time.time) as tx:
         add_approvers(tx, lambda name: passwords.hash_password(system.folder.password(name)))
+        system.invitations.update(_invite(tx, system.folder))
     api_engine, ledger = (databases.adopters_engine(urls[part]) for part in ("api", "supplier"))
     stack.callback(api_engine.dispose)
     stack.callback(ledger.dispose)
@@ -111,6 +115,14 @@ def _configure(system: System, database_url: str) -> Config:
     if config.issuer != system.issuer:  # or we would add our people to somebody's real server
         raise ConfigError(f"{system.folder.config_file} is not the demo's. Use another --dir.")
     return config
+
+
+def _invite(tx: Tx, folder: Folder) -> Iterator[tuple[str, str]]:
+    for username in APPROVERS:
+        person = people.by_username(tx, username)
+        if person and not passkeys.has_ever_enrolled(tx, person.id):
+            invitations.issue(tx, person.id, folder.invitation(username))
+            yield username, invitations.uri(tx.config, folder.invitation(username))
 
 
 def add_approvers(tx: Tx, password_hash: Callable[[str], str]) -> None:

@@ -71,7 +71,9 @@ def check(attempts, *, free):
 @pytest.fixture
 def chance(world):
     world.clock.freeze()
-    world.restart_server(replace=[("scopes", "prompts_per_minute = 10000\nscopes")])
+    world.restart_server(
+        replace=[("scopes", "prompts_per_minute = 10000\nscopes"), ("= 240", "= 10000")]
+    )
     return random.Random(9449)
 
 

@@ -50,7 +50,7 @@ def test_ed25519_key_and_signature_of_rfc_8037():
     signed, _, signature = ED25519_JWS.rpartition(".")
     # Its payload is not JSON, so it cannot go through `parse`.
     unverified = jose.Unverified(
-        "It", {"alg": "EdDSA"}, {}, signed.encode(), jose._decode(signature)
+        "It", {"alg": "EdDSA"}, {}, signed.encode(), jose.from_base64url(signature)
     )
 
     assert key.thumbprint() == "kPrK_qmxVWaYVA9wwBF6Iuo3vVzz7TxHCTwXBygrS4k"

@@ -49,3 +49,21 @@ def sign_in(page, world, username, uri):
     page.get_by_label("Password").fill(world.folder.password(username))
     page.get_by_role("button", name="Sign in", exact=True).click()
     page.wait_for_url(uri)
+
+
+def give_authenticator(page):
+    """A virtual one that verifies its user. Returns a switch for whether that succeeds."""
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("WebAuthn.enable")
+    options = {"protocol": "ctap2", "transport": "internal", "hasResidentKey": True}
+    options |= {"hasUserVerification": True, "isUserVerified": True}
+    added = devtools.send("WebAuthn.addVirtualAuthenticator", {"options": options})
+    return lambda verified: devtools.send(
+        "WebAuthn.setUserVerified", {**added, "isUserVerified": verified}
+    )
+
+
+def enrol(page, invitation):
+    page.goto(invitation)
+    page.get_by_role("button", name="Create it on this device").click()
+    page.get_by_text("Your passkey is ready").wait_for()

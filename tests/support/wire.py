@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 from joserfc import jwk, jws
 
+from sayso import fingerprint
+
 CIBA = "urn:openid:params:grant-type:ciba"
 ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 ABSENT = ...  # leaves a member out, where None would send a null
@@ -76,6 +78,17 @@ def problem(response):
 def ok(response, status=200):
     assert response.status_code == status, response.text
     return response.json()
+
+
+def signed_by_the_api(world, agent, **changes):
+    """A proposal as another API might have written it."""
+    proposal = ok(agent.propose(1), 201)
+    [entry] = proposal["authorization_details"]
+    header, claims = (part_of(entry["signed_revision"], index) for index in (0, 1))
+    claims["revision"] |= changes
+    entry["signed_revision"] = sign(world.key("distributor"), header, claims)
+    entry["fingerprint"] = proposal["fingerprint"] = fingerprint(claims["revision"])
+    return proposal
 
 
 @dataclass

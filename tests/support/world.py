@@ -17,7 +17,7 @@ from sqlalchemy import text
 from starlette.responses import Response
 
 from authz_server import config as configuration
-from authz_server.directory import clients, people
+from authz_server.directory import clients, invitations, people
 from authz_server.server import Server
 from authz_server.store import database
 from authz_server.store import tables as server_tables
@@ -26,6 +26,7 @@ from resource_api import app as distributor
 from resource_api import supplier, tables
 from sayso.agent import Agent
 from sayso.guard import tables as guard_tables
+from sayso.ids import new_secret
 from sayso.oauth_client import client_options
 from sayso.storage.audit import Trail
 from sayso_cli import serving
@@ -219,7 +220,8 @@ class World(ExitStack):
         """Let time pass, and give each background worker one round."""
         self.clock.advance(after)
         self.run(self.server.sweep())
-        self.run(self.server.outbox.deliver_due())
+        for worker, _ in self.server.workers:
+            self.run(worker.deliver_due())
         self.run(self.guard.work_once())
 
     # The people and programs that use it
@@ -271,6 +273,12 @@ class World(ExitStack):
     def set_roles(self, username, *roles):
         with self.operator() as tx:
             people.set_roles(tx, people.by_username(tx, username).id, roles)
+
+    def invite(self, username):
+        secret = new_secret()
+        with self.operator() as tx:
+            invitations.issue(tx, people.by_username(tx, username).id, secret)
+        return invitations.uri(self.config, secret)
 
     def set_price(self, unit_price):
         feed = self.client("catalog-feed")

@@ -20,6 +20,14 @@ def upgrade() -> None:
     )
     op.create_index("ix_counters_expires_at", "counters", ["expires_at"])
     op.create_table(
+        "denial_runs",
+        sa.Column("client_id", sa.String, nullable=False),
+        sa.Column("audience", sa.String, nullable=False),
+        sa.Column("denials", sa.Integer, nullable=False),
+        sa.Column("paused_until", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint("client_id", "audience"),
+    )
+    op.create_table(
         "disabled_clients",
         sa.Column("client_id", sa.String, nullable=False),
         sa.PrimaryKeyConstraint("client_id"),
@@ -31,6 +39,7 @@ def upgrade() -> None:
         sa.Column("username", sa.String, nullable=False),
         sa.Column("name", sa.String, nullable=False),
         sa.Column("email", sa.String),
+        sa.Column("provider_email", sa.String),
         sa.Column("password_hash", sa.String),
         sa.Column("disabled", sa.Boolean, nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -51,6 +60,7 @@ def upgrade() -> None:
         sa.Column("fingerprint", sa.String, nullable=False),
         sa.Column("document", sa.String, nullable=False),
         sa.Column("signed", sa.String),
+        sa.Column("heading", sa.JSON, nullable=False),
         sa.PrimaryKeyConstraint("fingerprint"),
     )
     op.create_table(
@@ -99,6 +109,15 @@ def upgrade() -> None:
     )
     op.create_index("approvals_by_deadline", "approvals", ["state", "deadline"])
     op.create_index("approvals_by_proposal", "approvals", ["resource", "identifier"])
+    op.create_index(
+        "approvals_by_requester",
+        "approvals",
+        ["on_behalf_of", "tenant", "role", "created_at", "id"],
+    )
+    op.create_index("approvals_for_history", "approvals", ["tenant", "role", "created_at", "id"])
+    op.create_index(
+        "approvals_for_inbox", "approvals", ["tenant", "role", "state", "created_at", "id"]
+    )
     op.create_index("ix_approvals_changed_at", "approvals", ["changed_at"])
     op.create_index("ix_approvals_fingerprint", "approvals", ["fingerprint"])
     op.create_index(
@@ -119,24 +138,41 @@ def upgrade() -> None:
     )
     op.create_index("ix_identities_person_id", "identities", ["person_id"])
     op.create_table(
+        "passkeys",
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("person_id", sa.String, nullable=False),
+        sa.Column("public_key", sa.String, nullable=False),
+        sa.Column("sign_count", sa.BigInteger, nullable=False),
+        sa.Column("name", sa.String, nullable=False),
+        sa.Column("created_at", sa.BigInteger, nullable=False),
+        sa.Column("used_at", sa.BigInteger),
+        sa.Column("removed_at", sa.BigInteger),
+        sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_passkeys_person_id", "passkeys", ["person_id"])
+    op.create_table(
         "roles",
         sa.Column("person_id", sa.String, nullable=False),
         sa.Column("role", sa.String, nullable=False),
+        sa.Column("granted_by", sa.String, nullable=False),
+        sa.Column("granted_at", sa.BigInteger, nullable=False),
         sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
-        sa.PrimaryKeyConstraint("person_id", "role"),
+        sa.PrimaryKeyConstraint("person_id", "role", "granted_by"),
     )
     op.create_index("ix_roles_role", "roles", ["role"])
     op.create_table(
-        "sessions",
+        "invitations",
         sa.Column("secret_hash", sa.String, nullable=False),
         sa.Column("person_id", sa.String, nullable=False),
-        sa.Column("signed_in_at", sa.BigInteger, nullable=False),
+        sa.Column("vouched_by", sa.String),
         sa.Column("expires_at", sa.BigInteger, nullable=False),
         sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
+        sa.ForeignKeyConstraint(["vouched_by"], ["passkeys.id"]),
         sa.PrimaryKeyConstraint("secret_hash"),
     )
-    op.create_index("ix_sessions_expires_at", "sessions", ["expires_at"])
-    op.create_index("ix_sessions_person_id", "sessions", ["person_id"])
+    op.create_index("ix_invitations_expires_at", "invitations", ["expires_at"])
+    op.create_index("ix_invitations_person_id", "invitations", ["person_id"])
     op.create_table(
         "requests",
         sa.Column("id_hash", sa.String, nullable=False),
@@ -157,6 +193,25 @@ def upgrade() -> None:
     op.create_index("ix_requests_approval_id", "requests", ["approval_id"])
     op.create_index("ix_requests_forget_at", "requests", ["forget_at"])
     op.create_table(
+        "sessions",
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("secret_hash", sa.String, nullable=False),
+        sa.Column("person_id", sa.String, nullable=False),
+        sa.Column("amr", sa.String, nullable=False),
+        sa.Column("passkey_id", sa.String),
+        sa.Column("provider", sa.String),
+        sa.Column("reauth_for", sa.String),
+        sa.Column("device", sa.String, nullable=False),
+        sa.Column("signed_in_at", sa.BigInteger, nullable=False),
+        sa.Column("expires_at", sa.BigInteger, nullable=False),
+        sa.ForeignKeyConstraint(["passkey_id"], ["passkeys.id"]),
+        sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("secret_hash"),
+    )
+    op.create_index("ix_sessions_expires_at", "sessions", ["expires_at"])
+    op.create_index("ix_sessions_person_id", "sessions", ["person_id"])
+    op.create_table(
         "votes",
         sa.Column("approval_id", sa.String, nullable=False),
         sa.Column("person_id", sa.String, nullable=False),
@@ -165,10 +220,13 @@ def upgrade() -> None:
         sa.Column("method", sa.String, nullable=False),
         sa.Column("policy_version", sa.String, nullable=False),
         sa.Column("fingerprint", sa.String, nullable=False),
+        sa.Column("amr", sa.String, nullable=False),
         sa.Column("authenticated_at", sa.BigInteger, nullable=False),
+        sa.Column("passkey_id", sa.String),
+        sa.Column("evidence", sa.JSON(none_as_null=True)),
         sa.Column("cast_at", sa.Double, nullable=False),
         sa.ForeignKeyConstraint(["approval_id"], ["approvals.id"]),
+        sa.ForeignKeyConstraint(["passkey_id"], ["passkeys.id"]),
         sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
         sa.PrimaryKeyConstraint("approval_id", "person_id", "decision"),
     )
-    op.create_index("votes_by_person", "votes", ["person_id", "cast_at"])

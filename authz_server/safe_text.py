@@ -13,10 +13,14 @@ _BLANK = re.compile(
 _UNSEEN_CATEGORIES = {"Cc", "Cf", "Co", "Cn", "Cs", "Zl", "Zp"}
 _JOINERS = "\u200c\u200d\ufe0f"
 _MAX_STACKED_MARKS = 4
+_FULL_WIDTH = {ord(char): ord(char) + 0xFEE0 for char in "<>[]{}*_`~@#|\\&"}
+_ADDRESS_PART = re.compile(r"(?<=\w)[.\u3002\uff0e\uff61](?=[^\W\d])|(?<=[^\W\d]):(?=\S)")
 
 
 def as_html(text: str) -> Markup:
     """Escaped, isolated from the direction of its neighbours, with hidden characters spelled."""
+    if text.isascii() and text.isprintable():
+        return Markup("<bdi>{}</bdi>").format(text)
     spelled = Markup('<span class="codepoint">U+{:04X}</span>')
     parts = [
         spelled.format(ord(char)) if _is_hidden(text, index) else escape(char)
@@ -45,3 +49,11 @@ def _is_hidden(text: str, index: int) -> bool:
         return True
     stack = text[max(0, index - _MAX_STACKED_MARKS) : index + 1]  # a tall one covers other lines
     return len(stack) > _MAX_STACKED_MARKS and all(unicodedata.category(c)[0] == "M" for c in stack)
+
+
+def as_inert(text: str) -> str:
+    """For e-mail and chat, where we cannot stop the reader's program from acting on text.
+
+    Markup and mentions become their full-width twins, and addresses are broken visibly.
+    """
+    return _ADDRESS_PART.sub(r"(\g<0>)", as_plain(text.translate(_FULL_WIDTH)))

@@ -1,0 +1,58 @@
+"""Against wearing an approver down: limits on prompts, and a pause after a run of denials."""
+
+from sqlalchemy import delete, select, text, update
+
+from authz_server.approvals import notices
+from authz_server.approvals.approval import Approval
+from authz_server.refusal import Refusal
+from authz_server.store.tables import denial_runs
+from authz_server.store.throttle import Throttle
+from authz_server.store.transaction import Tx
+
+_COUNT_DENIAL = text("""
+    INSERT INTO denial_runs (client_id, audience, denials, paused_until)
+    VALUES (:client_id, :audience, 1, 0)
+    ON CONFLICT (client_id, audience) DO UPDATE SET denials = denial_runs.denials + 1
+    RETURNING denials
+""")
+
+
+def check_may_prompt(tx: Tx, approval: Approval) -> None:
+    paused_until = tx.db.scalar(select(denial_runs.c.paused_until).filter_by(**_run(approval)))
+    if (wait := (paused_until or 0) - int(tx.now)) > 0:
+        description = f"This client is paused after a run of denials, for {wait} more seconds."
+        raise Refusal("too_many_requests", description, headers={"Retry-After": str(wait)})
+    client = tx.config.clients[approval.client_id]
+    Throttle("prompts", (approval.client_id,), client.prompts_per_minute, 60).count(tx)
+    limit = tx.config.prompts_per_approver_per_minute
+    for audience in _audiences(approval):
+        Throttle("prompts for these approvers", (approval.tenant, audience), limit, 60).count(tx)
+
+
+def note_denial(tx: Tx, approval: Approval) -> None:
+    client, run = tx.config.clients.get(approval.client_id), _run(approval)
+    if client and tx.db.execute(_COUNT_DENIAL, run).scalar_one() >= client.pause_after_denials:
+        until = int(tx.now) + client.pause_for
+        tx.db.execute(update(denial_runs).filter_by(**run).values(denials=0, paused_until=until))
+        tx.audit("client", "paused", client_id=approval.client_id)
+        notices.announce_pause(tx, approval, until)
+
+
+def note_approval(tx: Tx, approval: Approval) -> None:
+    """It ends a run of denials, but not a pause: it may have been asked for before that."""
+    not_paused = denial_runs.c.paused_until <= int(tx.now)
+    tx.db.execute(delete(denial_runs).filter_by(**_run(approval)).where(not_paused))
+
+
+def _run(approval: Approval) -> dict[str, str]:
+    """A customer's denials pause the client for them alone, or anyone could pause it for all."""
+    audience = "" if approval.role else str(approval.on_behalf_of)
+    return {"client_id": approval.client_id, "audience": audience}
+
+
+def _audiences(approval: Approval) -> list[str]:
+    """A prompt for a role reaches all who hold it, so they share one allowance."""
+    named = [approval.named_person_id] if approval.named_person_id else []
+    if approval.role is None:
+        return [str(approval.on_behalf_of)]
+    return named if named and approval.votes_needed == 1 else [f"role:{approval.role}", *named]

@@ -1,0 +1,80 @@
+"""Who is told of an approval, and when. The telling itself is in `delivery.notifications`."""
+
+from authz_server.approvals import entitlement
+from authz_server.approvals.approval import Approval, revision_of, votes_on
+from authz_server.directory import people
+from authz_server.directory.people import Person
+from authz_server.integrations import Channel
+from authz_server.store.tables import outbox
+from authz_server.store.transaction import Tx
+from sayso.strict_json import Object
+
+REMIND_AFTER = 0.75  # of the time to decide
+
+
+def announce(tx: Tx, approval: Approval) -> None:
+    """Recipients are worked out when each falls due, so that asking stays two small writes."""
+    if any(channel.tenant == approval.tenant for channel in tx.config.notify.values()):
+        reminder_at = tx.now + (approval.deadline - tx.now) * REMIND_AFTER
+        for event, due_at in (("asked", tx.now), ("reminder", reminder_at)):
+            outbox.add(tx.db, "announcement", {"event": event, "approval_id": approval.id}, due_at)
+        tx.has_mail = True
+
+
+def announce_pause(tx: Tx, approval: Approval, until: int) -> None:
+    for name, channel in tx.config.notify.items():
+        if "alert" in channel.events and channel.tenant == approval.tenant:
+            _queue(tx, name, {"event": "alert", "approval_id": approval.id, "until": until})
+
+
+def fan_out(tx: Tx, approval: Approval, event: str) -> None:
+    """One message for each channel, or for each approver, so that each is retried by itself."""
+    notice, awaited = {"event": event, "approval_id": approval.id}, _awaited(tx, approval)
+    for name, channel in tx.config.notify.items():
+        if event not in channel.events or channel.tenant != approval.tenant:
+            continue
+        routed = [person for person in awaited if _is_routed(channel, approval, person)]
+        if channel.to_each_approver:
+            for person in routed:
+                if person.email:
+                    _queue(tx, name, {**notice, "person_id": person.id})
+        elif routed or _is_routed(channel, approval, None):
+            _queue(tx, name, notice)
+
+
+def _awaited(tx: Tx, approval: Approval) -> list[Person]:
+    if approval.role is None:
+        identity = revision_of(tx, approval).on_behalf_of
+        found = [people.by_identity(tx, identity.iss, identity.sub) if identity else None]
+    elif approval.named_person_id and approval.votes_needed == 1:
+        found = [people.by_id(tx, approval.named_person_id)]
+    else:
+        found = [*people.holding(tx, approval.tenant, approval.role)]
+    return _still_awaited(tx, approval, found)
+
+
+def address_of(tx: Tx, approval: Approval, person_id: str) -> str | None:
+    """Where to write to them, if their decision is still wanted."""
+    awaited = _still_awaited(tx, approval, [people.by_id(tx, person_id)])
+    return awaited[0].email if awaited else None
+
+
+def _still_awaited(tx: Tx, approval: Approval, found: list[Person | None]) -> list[Person]:
+    voted = {vote.person.id for vote in entitlement.standing(approval, votes_on(tx, approval))}
+    return [
+        person
+        for person in found
+        if person and person.id not in voted and entitlement.is_asked(approval, person)
+    ]
+
+
+def _is_routed(channel: Channel, approval: Approval, person: Person | None) -> bool:
+    if not channel.roles and not channel.people:
+        return True
+    is_listed = person is not None and person.username in map(people.folded, channel.people)
+    return is_listed or approval.role in channel.roles
+
+
+def _queue(tx: Tx, channel_name: str, notice: Object) -> None:
+    outbox.add(tx.db, "notification", {**notice, "channel": channel_name}, tx.now)
+    tx.has_mail = True

@@ -1,0 +1,65 @@
+"""What a notification says: the link and the code, and the title only if the operator asks."""
+
+from dataclasses import dataclass
+
+from authz_server.approvals.approval import Approval
+from authz_server.config import Config
+from authz_server.integrations import Channel
+from authz_server.languages import translate
+from authz_server.safe_text import as_inert
+from sayso.clock import to_rfc3339
+from sayso.strict_json import Object
+
+
+@dataclass(frozen=True)
+class Notice:
+    config: Config
+    channel: Channel
+    event: str
+    approval: Approval
+    title: str | None
+    recipient: str | None  # an e-mail address, on a channel to each approver
+    paused_until: int | None
+
+    def as_message(self) -> tuple[str, str]:
+        """A subject and a plain-text body."""
+        approval, _ = self.approval, self._translate
+        client = self.config.client_name(approval.client_id)
+        if self.paused_until is not None:
+            subject = _("%(client)s has been paused") % {"client": client}
+            lines = [_("Its requests were denied several times in a row.")]
+            lines.append(_("It may ask again at %(time)s.") % {"time": _utc(self.paused_until)})
+        else:
+            asks = _("%(client)s asks for your approval")
+            reminds = _("Reminder: %(client)s is still waiting for your decision")
+            subject = (asks if self.event == "asked" else reminds) % {"client": client}
+            lines = [as_inert(self.title)] if self.title else []
+            lines.append(f"{_('Code')}: {approval.binding_code}")
+            lines.append(_("Decide by %(time)s.") % {"time": _utc(approval.deadline)})
+            lines.append(self.config.approval_uri(approval.id))
+        return f"{self.config.brand.name}: {subject}", "\n".join(lines)
+
+    def as_event(self, now: float) -> Object:
+        approval = self.approval
+        data: Object = {"tenant": approval.tenant, "client_id": approval.client_id}
+        if self.paused_until is not None:
+            kind = "client.paused"
+            data["paused_until"] = to_rfc3339(self.paused_until)
+        else:
+            kind = f"approval.{self.event}"
+            data |= {
+                "approval_id": approval.id,
+                "approval_uri": self.config.approval_uri(approval.id),
+                "binding_code": approval.binding_code,
+                "role": approval.role,
+                "decide_by": to_rfc3339(approval.deadline),
+                **({"title": as_inert(self.title)} if self.title else {}),
+            }
+        return {"type": kind, "timestamp": to_rfc3339(now), "data": data}
+
+    def _translate(self, message: str) -> str:
+        return translate(self.channel.language, message)
+
+
+def _utc(moment: int) -> str:
+    return to_rfc3339(moment).replace("T", " ")[:-4] + " UTC"

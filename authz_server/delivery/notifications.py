@@ -1,0 +1,118 @@
+"""Sending notifications: through Apprise, or as Standard Webhooks."""
+
+import asyncio
+import base64
+import hmac
+import json
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+from urllib.parse import urlencode
+
+from authz_server.approvals import lifecycle, notices
+from authz_server.approvals.approval import note_in_trail, revision_of
+from authz_server.delivery import callbacks
+from authz_server.delivery.notice import Notice
+from authz_server.store.tables import outbox
+from authz_server.store.transaction import Tx
+from sayso.clock import Clock
+from sayso.storage.audit import Trail
+from sayso.storage.outbox import BATCH, GiveUp, Handler, Message, Retry
+
+T = TypeVar("T")
+
+# With the outbox's backoff this is about seventeen minutes.
+MAX_ATTEMPTS = 10
+APPRISE_TIMEOUT = 30
+
+_THREADS = ThreadPoolExecutor(max_workers=BATCH, thread_name_prefix="sayso-notify")
+
+
+class Transact(Protocol):
+    def __call__(self, event: str, trail: Trail, work: Callable[[Tx], T]) -> Awaitable[T]: ...
+
+
+@dataclass(frozen=True)
+class Notifier:
+    transact: Transact
+    clock: Clock
+
+    def handlers(self) -> dict[str, Handler]:
+        return {
+            "announcement": Handler(self._fan_out, MAX_ATTEMPTS),
+            "notification": Handler(self._send, MAX_ATTEMPTS),
+        }
+
+    async def _fan_out(self, message: Message) -> None:
+        def fan_out(tx: Tx) -> None:
+            outbox.remove(tx.db, message)  # with its copies, so that a crash cannot double them
+            approval = lifecycle.current(tx, message.payload["approval_id"])
+            if approval.state == "pending":
+                notices.fan_out(tx, approval, message.payload["event"])
+
+        await self.transact("notification", Trail(message.id), fan_out)
+
+    async def _send(self, message: Message) -> None:
+        trail = Trail(message.id)
+        notice = await self.transact("notification", trail, lambda tx: _notice(tx, message))
+        if notice is None:
+            return
+        detail = f"{notice.event} to {message.payload['channel']}"
+
+        async def note(outcome: str, text: str) -> None:
+            await self.transact("", trail, lambda tx: tx.audit("notification", outcome, text))
+
+        try:
+            if notice.channel.webhook:
+                await _post_webhook(notice, notice.channel.webhook, message.id, self.clock())
+            else:
+                await asyncio.get_running_loop().run_in_executor(_THREADS, _apprise, notice)
+        except (Retry, GiveUp) as failure:
+            await note("failed", f"{detail}, attempt {message.attempts}: {failure}")
+            raise
+        await note("sent", detail)
+
+
+def _notice(tx: Tx, message: Message) -> Notice | None:
+    """None if there is no longer anything to say, or anyone to say it to."""
+    payload = message.payload
+    if not (channel := tx.config.notify.get(payload["channel"])):
+        raise GiveUp("The channel is no longer configured.")
+    approval = lifecycle.current(tx, payload["approval_id"])
+    note_in_trail(tx, approval)
+    if payload["event"] != "alert" and approval.state != "pending":
+        return None
+    recipient = None
+    if "person_id" in payload:
+        tx.trail.person_id = payload["person_id"]
+        if not (recipient := notices.address_of(tx, approval, payload["person_id"])):
+            return None
+    title = revision_of(tx, approval).title_in(channel.language) if channel.include_title else None
+    until = payload.get("until")
+    return Notice(tx.config, channel, payload["event"], approval, title, recipient, until)
+
+
+async def _post_webhook(notice: Notice, url: str, message_id: str, now: float) -> None:
+    """The id stays the same on each attempt, so that a receiver can drop repeats."""
+    body, timestamp = json.dumps(notice.as_event(now)).encode(), str(int(now))
+    signed = f"{message_id}.{timestamp}.".encode() + body
+    signature = hmac.digest(notice.channel.signing_secret, signed, "sha256")
+    headers = {
+        "webhook-id": message_id,
+        "webhook-timestamp": timestamp,
+        "webhook-signature": "v1," + base64.b64encode(signature).decode(),
+    }
+    await callbacks.post(url, headers, body, notice.config.private_callback_origins)
+
+
+def _apprise(notice: Notice) -> None:
+    import apprise  # large, so loaded only by a server that uses it
+
+    url = str(notice.channel.url)
+    if notice.recipient:
+        url += ("&" if "?" in url else "?") + urlencode({"to": notice.recipient})
+    subject, body = notice.as_message()
+    sender = apprise.Apprise(url, asset=apprise.AppriseAsset(app_id=notice.config.brand.name))
+    if not sender.notify(body, subject, body_format="text", timeout=APPRISE_TIMEOUT):
+        raise Retry("Apprise could not deliver it. Its own log says why.")

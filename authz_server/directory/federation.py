@@ -1,0 +1,74 @@
+"""People who sign in through a provider. They are keyed by issuer and subject, never by e-mail."""
+
+import re
+import secrets
+from dataclasses import dataclass
+
+from sqlalchemy import delete, insert, update
+
+from authz_server.directory import people
+from authz_server.integrations import Provider
+from authz_server.refusal import Refusal
+from authz_server.store import tables
+from authz_server.store.transaction import Tx
+from sayso.storage.locks import lock
+
+# One address, with nothing that a mailer could read as a second.
+_PLAIN_ADDRESS = re.compile(r"[\w.+'-]{1,64}@[\w.-]{1,255}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Vouched:
+    """What a provider's verified answer says of someone."""
+
+    subject: str
+    name: str | None
+    verified_email: str | None
+    groups: frozenset[str]
+
+
+def admit(tx: Tx, provider: Provider, vouched: Vouched) -> people.Person:
+    lock(tx.db, "identity", provider.issuer, vouched.subject)
+    person = people.by_identity(tx, provider.issuer, vouched.subject)
+    if person is None and provider.create_people:
+        person = _create(tx, provider, vouched)
+    if person is None or person.disabled:
+        raise Refusal("access_denied", "That account is not set up to approve here.")
+    tx.trail.person_id, tx.trail.tenant = person.id, person.tenant
+    if person.tenant == provider.tenant:  # a provider has no say in another tenant
+        _take_providers_word(tx, provider, person, vouched)
+    return person
+
+
+def will_create(tx: Tx, issuer: str, tenant: str) -> bool:
+    """Whether someone of that issuer, whom we have not met, could sign in and be a person."""
+    return any(
+        provider.create_people
+        and (provider.issuer.removesuffix("/"), provider.tenant)
+        == (issuer.removesuffix("/"), tenant)
+        for provider in tx.config.providers.values()
+    )
+
+
+def _create(tx: Tx, provider: Provider, vouched: Vouched) -> people.Person | None:
+    # The username is random, so that nobody can pick one that a hint or a revision might name.
+    username, name = f"sso-{secrets.token_hex(12)}", vouched.name or vouched.subject
+    person_id = people.add(tx, username, tenant=provider.tenant, name=name[:200])
+    people.link(tx, person_id, provider.issuer, vouched.subject)
+    return people.by_id(tx, person_id)
+
+
+def _take_providers_word(
+    tx: Tx, provider: Provider, person: people.Person, vouched: Vouched
+) -> None:
+    """Each sign-in replaces the roles that this provider granted, and starts their age anew."""
+    mine = update(tables.people).filter_by(id=person.id)
+    is_plain = _PLAIN_ADDRESS.fullmatch(vouched.verified_email or "")
+    tx.db.execute(mine.values(provider_email=vouched.verified_email if is_plain else None))
+    source = {"person_id": person.id, "granted_by": provider.issuer}
+    tx.db.execute(delete(tables.roles).filter_by(**source))
+    granted = sorted({role for group in vouched.groups for role in provider.roles.get(group, [])})
+    for role in granted:
+        tx.db.execute(insert(tables.roles).values(role=role, granted_at=int(tx.now), **source))
+    if provider.roles:
+        tx.audit("person", "roles-granted", " ".join([provider.issuer, *granted]))

@@ -1,0 +1,53 @@
+"""Invitations: the only way to enrol a passkey. The operator issues one, or a passkey does."""
+
+from sqlalchemy import ColumnElement, delete, insert, select
+
+from authz_server.config import Config
+from authz_server.directory import people
+from authz_server.refusal import Refusal
+from authz_server.store.tables import invitations
+from authz_server.store.transaction import Tx
+from sayso.ids import digest
+
+LIFETIME = 7 * 86400
+VOUCHED_LIFETIME = 600
+
+
+def uri(config: Config, secret: str) -> str:
+    return f"{config.issuer}/consent/invitations/{secret}"
+
+
+def issue(tx: Tx, person_id: str, secret: str, *, vouched_by: str | None = None) -> None:
+    """It takes the place of any that the person already had."""
+    tx.db.execute(delete(invitations).filter_by(person_id=person_id))
+    tx.db.execute(
+        insert(invitations).values(
+            secret_hash=digest(secret),
+            person_id=person_id,
+            vouched_by=vouched_by,
+            expires_at=int(tx.now) + (VOUCHED_LIFETIME if vouched_by else LIFETIME),
+        )
+    )
+    tx.audit("invitation", "issued", person_id=person_id, credential=vouched_by)
+
+
+def invitee(tx: Tx, secret: str) -> people.Person:
+    person_id = tx.db.scalar(select(invitations.c.person_id).where(_is_open(tx, secret)))
+    person = people.by_id(tx, person_id) if person_id else None
+    if not person or person.disabled:
+        raise _gone()
+    tx.trail.person_id, tx.trail.tenant = person.id, person.tenant
+    return person
+
+
+def spend(tx: Tx, secret: str) -> None:
+    if tx.db.execute(delete(invitations).where(_is_open(tx, secret))).rowcount != 1:
+        raise _gone()
+
+
+def _is_open(tx: Tx, secret: str) -> ColumnElement[bool]:
+    return (invitations.c.secret_hash == digest(secret)) & (invitations.c.expires_at > int(tx.now))
+
+
+def _gone() -> Refusal:
+    return Refusal("not_found", "This invitation has been used or has expired. Ask for a new one.")

@@ -1,0 +1,67 @@
+"""People's passkeys. A removed one is kept, so that the votes it signed can still be verified."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import delete, insert, select, update
+
+from authz_server.refusal import Refusal
+from authz_server.store.tables import invitations, passkeys, sessions
+from authz_server.store.transaction import Tx
+from sayso.storage.locks import lock
+
+MAX_PER_PERSON = 20
+
+
+@dataclass(frozen=True)
+class Passkey:
+    id: str  # the credential id, in base64url
+    person_id: str
+    public_key: str  # COSE, in base64url
+    sign_count: int
+    name: str
+    created_at: int
+    used_at: int | None = None
+    removed_at: int | None = None
+
+
+def of(tx: Tx, person_id: str) -> list[Passkey]:
+    query = select(passkeys).filter_by(person_id=person_id, removed_at=None)
+    return [Passkey(**row._asdict()) for row in tx.db.execute(query.order_by("created_at"))]
+
+
+def find(tx: Tx, passkey_id: str) -> Passkey | None:
+    """Locked, so that its counter and its removal are each seen in one order."""
+    query = select(passkeys).filter_by(id=passkey_id, removed_at=None).with_for_update()
+    row = tx.db.execute(query).first()
+    return Passkey(**row._asdict()) if row else None
+
+
+def has_ever_enrolled(tx: Tx, person_id: str) -> bool:
+    return bool(tx.db.scalar(select(passkeys.c.id).filter_by(person_id=person_id).limit(1)))
+
+
+def check_can_add(tx: Tx, passkey: Passkey) -> None:
+    lock(tx.db, "passkey", passkey.id)
+    if tx.db.scalar(select(passkeys.c.id).filter_by(id=passkey.id)):  # WebAuthn §7.1
+        raise Refusal("conflict", "That passkey has been enrolled before. Create a new one.")
+    if len(of(tx, passkey.person_id)) >= MAX_PER_PERSON:
+        raise Refusal("conflict", "You have too many passkeys. Remove one first.")
+
+
+def add(tx: Tx, passkey: Passkey) -> None:
+    tx.db.execute(insert(passkeys), vars(passkey))
+    tx.audit("passkey", "enrolled", person_id=passkey.person_id, credential=passkey.id)
+
+
+def note_use(tx: Tx, passkey: Passkey, sign_count: int) -> None:
+    used = {"sign_count": sign_count, "used_at": int(tx.now)}
+    tx.db.execute(update(passkeys).filter_by(id=passkey.id).values(used))
+
+
+def remove(tx: Tx, person_id: str, passkey_id: str) -> None:
+    """Its sessions and invitations end with it, and its unclaimed votes stop counting."""
+    theirs = update(passkeys).filter_by(id=passkey_id, person_id=person_id, removed_at=None)
+    if tx.db.execute(theirs.values(removed_at=int(tx.now))).rowcount:
+        tx.db.execute(delete(sessions).filter_by(passkey_id=passkey_id))
+        tx.db.execute(delete(invitations).filter_by(vouched_by=passkey_id))
+        tx.audit("passkey", "removed", person_id=person_id, credential=passkey_id)

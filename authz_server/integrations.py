@@ -1,0 +1,96 @@
+"""The parts of sayso.toml that face people: their identity providers, channels and the brand."""
+
+import base64
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
+
+from authz_server.languages import Language
+from authz_server.settings import Duration, Label, Link, Section, resolve_env, resolve_path
+
+MAX_LOGO_BYTES = 256 * 1024
+
+FromEnv = Annotated[str, AfterValidator(resolve_env)]
+Event = Literal["asked", "reminder", "alert"]
+
+
+class Provider(Section):
+    """An OpenID Connect provider that people may sign in through."""
+
+    name: Annotated[str, Field(min_length=1, max_length=100)]
+    issuer: Link
+    client_id: FromEnv
+    client_secret: Annotated[FromEnv, Field(repr=False)]
+    scopes: list[str] = ["openid", "profile", "email"]
+    tenant: Label = "default"
+    create_people: bool = False
+    groups_claim: str = "groups"
+    roles: dict[str, list[Label]] = {}  # by group. With none, this provider grants no role
+    roles_max_age: Duration = 12 * 3600
+
+    def may_grant(self, role: str) -> bool:
+        return any(role in granted for granted in self.roles.values())
+
+
+class Channel(Section):
+    """Somewhere that notifications go: an Apprise URL, or a signed webhook."""
+
+    url: Annotated[FromEnv | None, Field(repr=False)] = None
+    to_each_approver: bool = False
+    webhook: Annotated[FromEnv | None, Field(repr=False)] = None
+    secret: Annotated[FromEnv | None, Field(repr=False)] = None
+    tenant: Label = "default"
+    roles: list[Label] = []
+    people: list[str] = []
+    events: list[Event] = ["asked", "reminder"]
+    include_title: bool = False
+    language: Language = "en"
+
+    @model_validator(mode="after")
+    def _check_destination(self) -> Self:
+        if (self.url is None) == (self.webhook is None):
+            raise ValueError("give either url, for Apprise, or webhook")
+        if (self.webhook is None) != (self.secret is None):
+            raise ValueError("webhook and secret go together")
+        if self.secret is not None and not 24 <= len(self.signing_secret) <= 64:
+            raise ValueError("secret must be whsec_ and the base64 of 24 to 64 random bytes")
+        if self.to_each_approver and not (self.url or "").startswith(("mailto:", "mailtos:")):
+            raise ValueError("to_each_approver needs a mailto:// or mailtos:// url")
+        if self.to_each_approver and "alert" in self.events:
+            raise ValueError("an alert is for the operator, so give it a channel of its own")
+        if self.url is not None:
+            import apprise  # large, so loaded only by a server that uses it
+
+            if apprise.Apprise.instantiate(self.url) is None:
+                raise ValueError("Apprise does not understand this url")
+        return self
+
+    @property
+    def signing_secret(self) -> bytes:
+        try:
+            return base64.b64decode((self.secret or "").removeprefix("whsec_") + "==")
+        except ValueError:
+            return b""
+
+
+@dataclass(frozen=True)
+class Logo:
+    content: bytes
+    media_type: str
+
+
+def _logo(value: Any, info: ValidationInfo) -> Logo:
+    path = resolve_path(value, info)
+    media_type = {".png": "image/png", ".svg": "image/svg+xml"}.get(path.suffix.lower())
+    try:
+        if not media_type or path.stat().st_size > MAX_LOGO_BYTES:
+            raise ValueError(f"use a .png or .svg file of at most {MAX_LOGO_BYTES} bytes")
+        return Logo(path.read_bytes(), media_type)
+    except OSError as fault:
+        raise ValueError(f"cannot read {path}: {fault.strerror}") from None
+
+
+class Brand(Section):
+    name: Annotated[str, Field(min_length=1, max_length=60)] = "Sayso"
+    logo: Annotated[Logo, PlainValidator(_logo)] | None = None

@@ -1,0 +1,46 @@
+"""The style sheet, the script, the logo, and the manifest that makes the pages installable."""
+
+import json
+from importlib import resources
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from authz_server.config import Config
+from consent_ui.visit import HEADERS
+from sayso import urls, web
+
+
+def endpoints(config: Config) -> dict[str, web.Endpoint]:
+    static, logo = resources.files("consent_ui") / "static", config.brand.logo
+    own_logo = (logo.content, logo.media_type) if logo else None
+    files = {
+        "style.css": ((static / "style.css").read_bytes(), "text/css"),
+        "page.js": ((static / "page.js").read_bytes(), "text/javascript"),
+        "logo": own_logo or ((static / "icon.svg").read_bytes(), "image/svg+xml"),
+        "app-icon": own_logo or ((static / "icon.png").read_bytes(), "image/png"),
+        "manifest.json": (_manifest(config), "application/manifest+json"),
+    }
+    return {f"/consent/static/{name}": _serving(*each) for name, each in files.items()}
+
+
+def _manifest(config: Config) -> bytes:
+    home, logo = urls.path_of(config.issuer) + "/consent/", config.brand.logo
+    icon = {"type": logo.media_type, "sizes": "any"} if logo else {"sizes": "512x512"}
+    manifest = {
+        "name": config.brand.name,
+        "start_url": home,
+        "scope": home,
+        "display": "standalone",
+        "background_color": "#f3f4f1",
+        "icons": [{"src": f"{home}static/app-icon", "type": "image/png", **icon}],
+    }
+    return json.dumps(manifest).encode()
+
+
+def _serving(content: bytes, media_type: str) -> web.Endpoint:
+    async def serve(_: Request) -> Response:
+        headers = {**HEADERS, "Cache-Control": "max-age=300"}
+        return Response(content, headers=headers, media_type=media_type)
+
+    return serve

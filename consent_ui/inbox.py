@@ -1,0 +1,45 @@
+"""The inbox and the history."""
+
+import re
+from collections.abc import Callable
+
+from starlette.responses import Response
+
+from authz_server.approvals import listing
+from authz_server.directory.people import Person
+from authz_server.refusal import Refusal
+from authz_server.store.transaction import Tx
+from consent_ui.visit import Visit
+from sayso.ids import digest
+
+
+async def waiting(visit: Visit) -> Response:
+    return await _list(visit, "inbox", listing.waiting_for)
+
+
+async def history(visit: Visit) -> Response:
+    return await _list(visit, "history", listing.history_of)
+
+
+async def _list(
+    visit: Visit, tab: str, read: Callable[[Tx, Person, listing.Cursor | None], listing.Page]
+) -> Response:
+    after = _cursor(visit.query.get("after"))
+    page = await visit.signed_in(lambda tx, session: read(tx, session.person, after))
+    shown = [(each.approval.id, each.approval.changed_at) for each in page.entries]
+    return visit.render(
+        "list.html",
+        tab=tab,
+        entries=page.entries,
+        is_first_page=after is None,
+        after=page.next and f"{page.next[0]!r}_{page.next[1]}",
+        live=digest(shown, page.next),
+    )
+
+
+def _cursor(text: str | None) -> listing.Cursor | None:
+    if text is None:
+        return None
+    if not (parts := re.fullmatch(r"([0-9]{1,12}\.[0-9]{1,20})_([a-z0-9-]{1,64})", text)):
+        raise Refusal("invalid_request", "The address of that page is malformed.")
+    return float(parts[1]), parts[2]

@@ -1,0 +1,59 @@
+"""axe on every page, at both sizes and in both themes."""
+
+import pytest
+
+from tests.support import stock
+from tests.support.browser import PHONE, enrol, give_authenticator
+from tests.support.peers import PEERS, need_node
+from tests.support.wire import Purchase, ok, order_of
+
+DESKTOP = {"width": 1280, "height": 800}
+
+
+def tour(world, agent, page):
+    """Opens each kind of page in turn, and yields its name."""
+    home = f"{world.issuer}/consent"
+
+    def visit(name, uri):
+        page.goto(uri)
+        return name
+
+    yield visit("sign-in", f"{home}/login")
+    yield visit("invitation", invitation := world.invite("ana"))
+    give_authenticator(page)
+    enrol(page, invitation)
+    yield "account"
+    yield visit("empty inbox", f"{home}/")
+    first = agent.pending(60)
+    yield visit("passkey vote", first.uri)
+    body = order_of(reason="Cheaper\u202e by the pallet")
+    body["lines"].append({"sku": "EMP-7302", "quantity": 2})
+    path = f"/purchase-proposals/{first.proposal['id']}"
+    revised = ok(agent.api("PUT", path, headers={"If-Match": '"rev-1"'}, json=body))
+    second = Purchase(revised, ok(agent.ask(revised)))
+    yield visit("changed revision", second.uri)
+    yield visit("replaced", first.uri)
+    world.person("bruno").decide(second.uri, "deny", "Not this month")
+    yield visit("denied", second.uri)
+    yield visit("approved", agent.approved(1).uri)
+    stock.add_bank(world)
+    yield visit("declared", ok(stock.ask_payment(agent))["approval_uri"])
+    yield visit("inbox", f"{home}/")
+    yield visit("history", f"{home}/history")
+    yield visit("refusal", f"{home}/approvals/unknown")
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize(("viewport", "theme"), [(PHONE, "light"), (DESKTOP, "dark")])
+def test_axe_finds_no_violation(world, agent, new_page, viewport, theme):
+    need_node()
+    page, found = new_page(viewport=viewport, color_scheme=theme), {}
+    page.add_init_script(path=PEERS / "node_modules/axe-core/axe.min.js")
+
+    for name in tour(world, agent, page):
+        violations = page.evaluate("axe.run().then(result => result.violations)")
+        found[name] = [(each["id"], each["nodes"][0]["html"]) for each in violations]
+        assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"]
+
+    assert len(found) == 13
+    assert {name: faults for name, faults in found.items() if faults} == {}
