@@ -92,7 +92,7 @@ class Client(Section):
     bearer_tokens: bool = False
     endpoint_audiences: bool = False
     signed_requests: bool = False
-    ping_url: str | None = None
+    ping_url: Link | None = None
     return_url: Link | None = None
     prompts_per_minute: Annotated[int, Field(ge=1)] = 120
     pause_after_denials: Annotated[int, Field(ge=1)] = 5

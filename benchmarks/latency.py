@@ -1,6 +1,6 @@
 """Measures what a person waits for, against `sayso demo --serve` in a process of its own.
 
-python benchmarks/latency.py [--database-url URL]
+python benchmarks/latency.py
 """
 
 import json
@@ -13,6 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from sqlalchemy import create_engine, insert, select
+
+from authz_server.store.tables import approvals, revisions
 from sayso.agent.agent import drive
 from sayso.agent.steps import Steps
 from sayso.agent.wire import Wire
@@ -21,7 +24,7 @@ from sayso.oauth_client import Credentials, client_options
 from sayso_cli.stand_in import StandIn, forms_on
 
 PORT = 8470
-STARTS, CLICKS = 5, 60
+STARTS, CLICKS, STORED = 5, 60, 100_000
 ORDER = {"supplier": "prov-0193", "lines": [{"sku": "EMP-1180", "quantity": 1}]}
 
 
@@ -30,7 +33,7 @@ def demo():
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "sayso_cli", "demo", "--serve", "--dir", folder]
         announcement, started = Path(folder, "demo.json"), time.perf_counter()
-        arguments = [*command, "--port", str(PORT), *sys.argv[1:]]
+        arguments = [*command, "--port", str(PORT)]
         with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as process:
             try:
                 while not announcement.exists():
@@ -80,6 +83,37 @@ def click_to_token(steps, ana, pool, number):
     return (parked.result() - clicked) * 1000
 
 
+def store_approvals(system, count):
+    """Copies of a real approval, over 100 days. One in ten still waits, the rest were executed."""
+    engine = create_engine(f"sqlite:///{system['folder'] / 'server.db'}")
+    with engine.connect() as db:
+        approval = db.execute(select(approvals).limit(1)).mappings().one()
+        revision = db.execute(select(revisions).limit(1)).mappings().one()
+    for first in range(0, count, 2000):  # in short transactions, since the server is running
+        rows = [
+            {
+                **approval,
+                **dict.fromkeys(("id", "identifier", "fingerprint"), f"ap-{n}"),
+                "state": "executed" if n % 10 else "pending",
+                "created_at": time.time() - n * 86.4,
+            }
+            for n in range(first, first + 2000)
+        ]
+        with engine.begin() as db:
+            db.execute(insert(revisions), [{**revision, "fingerprint": it["id"]} for it in rows])
+            db.execute(insert(approvals), rows)
+    engine.dispose()
+
+
+def milliseconds_for(ana, url):
+    started = time.perf_counter()
+    page = ana.http.get(url)
+    elapsed = (time.perf_counter() - started) * 1000
+    if 'id="older"' not in page.text:
+        sys.exit(f"{url} is not a full page.")
+    return elapsed
+
+
 def report(name, samples, unit):
     spread = f"{min(samples):.1f} to {max(samples):.1f}, n={len(samples)}"
     print(f"{name:<32}{statistics.median(samples):7.1f} {unit:<4}({spread})")
@@ -97,6 +131,10 @@ def main():
     with demo() as system, ThreadPoolExecutor() as pool:
         steps, ana = agent_and_approver(system)
         report("Click to token", [click_to_token(steps, ana, pool, n) for n in range(CLICKS)], "ms")
+        store_approvals(system, STORED)
+        for name, path in (("Inbox", ""), ("History", "history")):
+            url = f"{system['issuer']}/consent/{path}"
+            report(name, [milliseconds_for(ana, url) for _ in range(100)], "ms")
 
 
 if __name__ == "__main__":

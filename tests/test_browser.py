@@ -102,7 +102,7 @@ def test_a_passkey_invites_a_second_device(world, new_page):
     laptop.wait_for_url("**/invitations/*")
     enrol(phone, laptop.url)
 
-    expect(phone.get_by_role("button", name="Remove")).to_have_count(2)
+    expect(phone.get_by_text("Remove", exact=True)).to_have_count(2)
 
 
 @pytest.mark.sqlite_only
@@ -171,8 +171,11 @@ def test_everything_works_by_keyboard(world, agent, new_page):
         press(words)
     reach("Tell the agent why")
     page.keyboard.type("No")
-    for words in ("Deny", "Sayso", "History", "Account", "Remove"):
+    for words in ("Deny", "Sayso", "History", "Account"):
         press(words)
+    reach("Remove")
+    page.keyboard.press("Enter")
+    press("Yes, remove it")
     reach("Username")
     page.keyboard.type("ana")
     reach("Password")

@@ -113,7 +113,7 @@ class ActionType(Section):
 def _shown(stated: Object, field: str) -> str:
     value = field_of(stated, field)
     if money := Money.from_json(value):
-        return str(money)
+        return f"{money.amount:f} {money.currency}"  # a comma is a decimal point to many readers
     if value is None or isinstance(value, dict | list):
         raise Invalid(f"The details need '{field}' as text, a number or money.")
     return str(value)
