@@ -14,7 +14,7 @@ _UNSEEN_CATEGORIES = {"Cc", "Cf", "Co", "Cn", "Cs", "Zl", "Zp"}
 _JOINERS = "\u200c\u200d\ufe0f"
 _MAX_STACKED_MARKS = 4
 _FULL_WIDTH = {ord(char): ord(char) + 0xFEE0 for char in "<>[]{}*_`~@#|\\&"}
-_ADDRESS_PART = re.compile(r"(?<=\w)[.\u3002\uff0e\uff61](?=[^\W\d])|(?<=[^\W\d]):(?=\S)")
+_ADDRESS_PART = re.compile(r"(?<=\S)[.\u3002\uff0e\uff61](?=[^\W\d]|\d+\.\d)|(?<=[^\W\d]):(?=\S)")
 
 
 def as_html(text: str) -> Markup:

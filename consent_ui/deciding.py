@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from authz_server.approvals import standing, voting
+from authz_server.approvals import entitlement, standing, voting
 from authz_server.approvals.approval import Approval
 from authz_server.approvals.voting import Assurance
 from authz_server.directory import passkeys
@@ -13,28 +13,29 @@ from consent_ui import ceremonies, changes
 from consent_ui.signing_in import check_password
 from consent_ui.visit import SignedOut, Visit
 from sayso.ids import digest
+from sayso.revision import Revision
 from sayso.strict_json import Object
 
 
 async def show(visit: Visit, refusal: Refusal | None = None) -> Response:
-    def gather(tx: Tx, session: Session) -> Object:
+    def gather(tx: Tx, session: Session) -> tuple[standing.Standing, Revision | None, Object]:
         seen = standing.of(tx, session.person, visit.request.path_params["id"])
-        earlier, later_id = standing.neighbours(tx, seen.approval)
-        confirm_with = _way_to_confirm(tx, session, seen.approval)
-        return {
-            "seen": seen,
-            "earlier": earlier,
+        earlier, later_id = standing.neighbours(tx, seen)
+        progress = {
             "later_id": later_id,
-            "confirm_with": confirm_with,
+            "confirm_with": _way_to_confirm(tx, session, seen.approval),
+            "is_carried": entitlement.is_carried(tx, seen.approval, seen.counted),
         }
+        return seen, earlier, progress
 
-    found = await visit.signed_in(gather)
-    seen, earlier = found["seen"], found["earlier"]
+    seen, earlier, progress = await visit.signed_in(gather)
     approval, client = seen.approval, visit.server.config.clients.get(seen.approval.client_id)
     return visit.render(
         "approval.html",
         refusal,
-        **found,
+        **progress,
+        seen=seen,
+        earlier=earlier,
         approval=approval,
         revision=seen.revision,
         changes=changes.between(earlier, seen.revision) if earlier else [],
@@ -42,7 +43,7 @@ async def show(visit: Visit, refusal: Refusal | None = None) -> Response:
         return_url=client.return_url if client and approval.role is None else None,
         comment=visit.form.get("comment", ""),
         max_comment=voting.MAX_COMMENT,
-        live=digest(approval.changed_at, len(seen.votes), found["later_id"], found["confirm_with"]),
+        live=digest(vars(approval), len(seen.votes), len(seen.counted), seen.may_approve, progress),
     )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import logging
 import socket
 import threading
 import time
@@ -25,6 +26,7 @@ _HEAD_TOO_LARGE = (
 
 
 def server_app(server: Server) -> ASGIApp:
+    logging.getLogger("httpx").setLevel(logging.WARNING)  # below that it logs webhooks' URLs
     app = Starlette(
         routes=[*oauth.routes(server), *consent.routes(server)],
         exception_handlers={404: oauth.not_found},

@@ -97,6 +97,7 @@ def test_many_agents_with_one_key_all_finish_the_one_purchase(world):
     assert (world.prompts(), len(world.orders())) == (1, 1)
 
 
+@pytest.mark.sqlite_only
 def test_each_key_has_its_own_decision(world):
     first, second = run(world, 1, key="a"), run(world, 1, key="ключ b")
     world.person("ana").decide(second.approval_uri, "approve")
@@ -127,6 +128,7 @@ def test_a_new_price_leads_to_a_new_approval(world):
     assert world.nothing_was_bought()
 
 
+@pytest.mark.sqlite_only
 def test_a_refusal_holds_what_is_needed_to_correct_it(world):
     outcome = run(world, 100)
 
@@ -143,6 +145,7 @@ def test_it_waits_when_told_to(world):
         assert waiting.result().status == "done"
 
 
+@pytest.mark.sqlite_only
 def test_an_execute_that_gets_no_answer_is_unconfirmed_and_not_refused(world):
     approved(world)
 

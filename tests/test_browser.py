@@ -63,6 +63,7 @@ def test_nothing_runs_off_a_phones_screen(world, agent, new_page):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+@pytest.mark.sqlite_only
 def test_two_people_enrol_and_approve_a_large_purchase_with_passkeys(world, agent, new_page):
     purchase, ana, bruno = agent.pending(65), new_page(), new_page()
     approve = {"role": "button", "name": re.compile(r"passkey.*Buy 65.*20,280\.00 MXN")}

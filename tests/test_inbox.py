@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from tests.support.wire import Purchase, ok
+from tests.support.authenticator import enrolled
+from tests.support.wire import Purchase, b64, ok
 from tests.support.world import ROOT
 
 
@@ -84,3 +85,49 @@ def test_the_page_of_a_100_line_order_weighs_under_60_kib(world, agent):
     assert len(loaded) == 4 and "://" not in "".join(re.findall('(?:src|href)="(.*?)"', page.text))
     weights = [len(world.http.get(page.url.join(path)).content) for path in loaded]
     assert len(page.content) + sum(weights) < 60 * 1024
+
+
+def test_a_revision_that_was_for_other_approvers_is_not_shown_as_a_change(world, agent):
+    world.restart_server(replace=[('role = "purchasing"\ncount', 'role = "board"\ncount')])
+    revised = ok(agent.revise(agent.pending(65).proposal, 1))
+
+    page = world.person("ana").http.get(ok(agent.ask(revised))["approval_uri"]).text
+
+    assert "20,280" not in page and "not asked about an earlier revision" in page
+
+
+def test_a_request_leaves_the_inbox_when_only_the_named_persons_place_is_left(world, agent):
+    world.restart_server(replace=[('"passkey"', '"session"')])
+    world.set_roles("carla", "purchasing")
+    purchase = agent.pending(65, login_hint="ana")
+    assert listed(world.person("carla").inbox()) == ids(purchase)
+
+    world.person("bruno").decide(purchase.uri, "approve")
+
+    assert [listed(world.person(name).inbox()) for name in ("ana", "bruno", "carla")] == [
+        ids(purchase),
+        [],
+        [],
+    ]
+
+
+def test_a_request_returns_to_the_inbox_when_a_vote_stops_counting(world, agent):
+    purchase, passkey = agent.pending(65), enrolled(world, "ana")
+    passkey.approve(purchase)
+    assert listed(world.person("ana").inbox()) == []
+
+    passkey.post("account", passkey=b64(passkey.id))
+    world.person("ana").sign_in()
+
+    assert listed(world.person("ana").inbox()) == ids(purchase)
+    assert "1 of 2" in enrolled(world, "ana").approve(purchase).text
+
+
+def test_the_page_does_not_promise_what_can_no_longer_run(world, agent):
+    purchase = agent.approved()
+    world.disable("ana")
+
+    page = world.person("bruno").http.get(purchase.uri).text
+
+    assert "cannot run as things stand" in page and "may now do this" not in page
+    assert agent.state(purchase) == "approved"  # looking changed nothing

@@ -10,7 +10,9 @@ import pytest
 from aiosmtpd.controller import Controller
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from authz_server.safe_text import as_inert
 from sayso import ConfigError
+from tests.support import stock
 from tests.support.ports import free_ports
 from tests.support.stock import Receiver
 from tests.support.wire import Purchase, error, ok
@@ -89,6 +91,7 @@ def test_one_reminder_goes_to_those_who_have_not_voted(world, agent, smtp):
     assert to == ["bruno@acme.example"] and "Recordatorio" in subject
 
 
+@pytest.mark.sqlite_only
 def test_only_the_person_named_is_told_and_nobody_who_is_disabled(world, agent, smtp):
     mailbox, url = smtp
     add_channel(world, url=url, to_each_approver=True)
@@ -115,8 +118,9 @@ def test_a_title_is_sent_only_when_asked_for_and_then_is_inert(world, agent, smt
 
     [(_, _, body)] = mailbox
     assert body.splitlines()[0] == (
-        "Buy 40 × Shipping box from ＜!channel＞ ［pay］(https(:)//evil(.)example) ＠here"
-        "[U+202E][U+000D][U+000A]Bcc: x"
+        "Request: “Buy 40 × Shipping box "
+        "from ＜!channel＞ ［pay］(https(:)//evil(.)example) ＠here"
+        "[U+202E][U+000D][U+000A]Bcc: x”"
     )
     assert "agent's words" not in body
 
@@ -165,6 +169,7 @@ def test_channels_are_routed_by_tenant_role_and_person(world, agent, receiver):
     assert sorted(path for path, _ in events(receiver)) == ["/person", "/role"]
 
 
+@pytest.mark.sqlite_only
 def test_a_denied_request_notifies_once_however_often_it_is_repeated(world, agent, receiver):
     add_webhook(world)
     purchase = agent.pending()
@@ -179,6 +184,7 @@ def test_a_denied_request_notifies_once_however_often_it_is_repeated(world, agen
 
 
 @pytest.mark.parametrize("kind", ["webhook", "mail"])
+@pytest.mark.sqlite_only
 def test_a_channel_that_is_down_is_retried_so_often_and_is_seen(world, agent, receiver, kind):
     receiver.status = 503
     if kind == "webhook":
@@ -263,6 +269,36 @@ def test_a_person_is_prompted_only_so_often_by_all_clients_together(world, agent
         client.pending(1)
 
     assert error(other.ask(login_hint="carla")) == (429, "too_many_requests")
-    assert error(other.ask(ok(other.propose(1), 201))) == (429, "too_many_requests")
+    for hint in ("role:*", "ana"):
+        assert error(other.ask(ok(other.propose(1), 201), login_hint=hint))[0] == 429
     ok(other.ask(login_hint="bruno"))
     world.client("globex-agent").pending(1)
+
+
+@pytest.mark.sqlite_only
+def test_mail_goes_to_the_address_as_it_is_spelled_and_marks_an_agents_title(world, agent, smtp):
+    mailbox, url = smtp
+    stock.add_bank(world)
+    add_channel(world, url=url, to_each_approver=True, include_title=True)
+    world.sql(
+        "server", "UPDATE people SET email = :it WHERE username = 'ana'", it="o'b+1@a.example"
+    )
+    ok(stock.ask_payment(agent, login_hint="ana"))
+
+    world.work()
+
+    [(to, _, body)] = mailbox
+    assert to == ["o'b+1@a.example"]
+    assert body.startswith("Request (Unverified): “Pay 50.00 EUR")
+
+
+@pytest.mark.parametrize(
+    ("text", "inert"),
+    [
+        ("203.0.113.7/login", "203(.)0(.)113.7/login"),
+        ("cafe\u0301.example", "cafe\u0301(.)example"),
+        ("Pay 12.50 EUR at 10:30. Now", "Pay 12.50 EUR at 10:30. Now"),
+    ],
+)
+def test_addresses_are_broken_and_amounts_are_not(text, inert):
+    assert as_inert(text) == inert

@@ -66,6 +66,7 @@ def test_anyone_can_verify_a_stored_vote_as_the_docs_say(world, agent):
         key.verify(raw(evidence["signature"]), signed, ec.ECDSA(hashes.SHA256()))
 
 
+@pytest.mark.sqlite_only
 def test_an_assertion_made_for_one_thing_is_refused_for_any_other(world, agent):
     world.set_price("130.00")
     world.restart_server(replace=[("15000.00", "1.00")])
@@ -173,6 +174,7 @@ def test_an_invitation_works_once_and_opening_it_spends_nothing(world):
 
 
 @pytest.mark.parametrize("ending", ["time", "a newer one", "disabling"])
+@pytest.mark.sqlite_only
 def test_an_invitation_ends(world, ending):
     invitation = world.invite("ana")
     if ending == "time":

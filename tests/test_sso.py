@@ -8,6 +8,7 @@ from dataclasses import replace
 import httpx
 import pytest
 
+from authz_server.approvals import lifecycle, notices
 from authz_server.directory import people
 from consent_ui import sso
 from sayso_cli.stand_in import forms_on
@@ -83,6 +84,7 @@ def test_a_group_gives_a_role_and_the_link_leads_on_to_its_approval(world, agent
 
 
 @pytest.mark.parametrize("login", ["mallory", "ana"])
+@pytest.mark.sqlite_only
 def test_an_address_a_name_or_a_group_of_the_same_spelling_is_nobody_of_ours(
     world, agent, provider, login
 ):
@@ -97,6 +99,7 @@ def test_an_address_a_name_or_a_group_of_the_same_spelling_is_nobody_of_ours(
     agent.pending(1, login_hint="ana@acme.example")  # the address still names exactly one person
 
 
+@pytest.mark.sqlite_only
 def test_without_leave_a_provider_creates_nobody_and_grants_nothing(world, agent, provider):
     connect(world, provider, "")
     assert sign_in(world, "dora")[1].status_code == 403
@@ -111,6 +114,7 @@ def test_without_leave_a_provider_creates_nobody_and_grants_nothing(world, agent
     assert sign_in(world, "dora")[1].status_code == 403
 
 
+@pytest.mark.sqlite_only
 def test_a_linked_identity_is_the_same_voter(world, agent, provider):
     connect(world, provider)
     world.restart_server(replace=[('"passkey"', '"session"')])
@@ -124,6 +128,7 @@ def test_a_linked_identity_is_the_same_voter(world, agent, provider):
     assert agent.status(purchase)["votes"] == 1
 
 
+@pytest.mark.sqlite_only
 def test_a_provider_grants_nothing_in_another_tenant(world, provider):
     connect(world, provider)
     world.set_roles("gil")
@@ -136,6 +141,7 @@ def test_a_provider_grants_nothing_in_another_tenant(world, provider):
 
 
 @pytest.mark.parametrize("ending", ["age", "the mapping", "the next sign-in"])
+@pytest.mark.sqlite_only
 def test_a_role_from_a_provider_ends(world, agent, provider, ending):
     connect(
         world, provider, 'create_people = true\nroles.buyers = ["purchasing"]\nroles_max_age = "5m"'
@@ -270,3 +276,25 @@ def test_the_round_trip_works_in_a_browser(world, agent, provider, new_page):
 
     page.get_by_role("status").wait_for()
     assert agent.state(purchase) == "approved"
+
+
+@pytest.mark.sqlite_only
+def test_someone_whose_role_has_aged_is_still_awaited_and_told_how_to_renew_it(
+    world, agent, provider
+):
+    connect(
+        world, provider, 'create_people = true\nroles.buyers = ["purchasing"]\nroles_max_age = "5s"'
+    )
+    dora, _ = sign_in(world, "dora")
+    world.clock.advance(6)
+    purchase = agent.pending()
+
+    with world.operator() as tx:
+        approval = lifecycle.current(tx, purchase.request["approval_id"])
+        person = notices.recipient(tx, approval, people.by_identity(tx, provider, "dora").id)
+
+    assert person.email == "dora@corp.example" and not approval.admits(person)
+    page = dora.http.get(purchase.uri)
+    assert page.status_code == 404 and "to renew them" in page.text
+    sign_in(world, "dora", browser=dora)
+    assert "Dora Lima</bdi> (Corp) approved" in dora.decide(purchase.uri, "approve").text

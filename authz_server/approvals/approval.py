@@ -41,6 +41,7 @@ class Approval:
 
     policy_version: str
     role: str | None  # None: the `on_behalf_of` person approves
+    audience: str
     votes_needed: int
     method: str
     valid_for: int
@@ -144,6 +145,13 @@ def newest_id(tx: Tx, fingerprint: str) -> str | None:
 def revision_of(tx: Tx, approval: Approval) -> Revision:
     document = tx.db.execute(_DOCUMENT, {"fingerprint": approval.fingerprint}).scalar_one()
     return Revision.restore(document)
+
+
+def requester_of(tx: Tx, revision: Revision) -> Person | None:
+    """The person on whose behalf the agent acts, if we know them and they are of its tenant."""
+    identity = revision.on_behalf_of
+    person = people.by_identity(tx, identity.iss, identity.sub) if identity else None
+    return person if person and person.tenant == revision.tenant else None
 
 
 def votes_on(tx: Tx, approval: Approval) -> list[Vote]:

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 from sqlalchemy import insert, select
 
 from authz_server.approvals import entitlement, fatigue, lifecycle, notices, reports, states
-from authz_server.approvals.approval import Approval, newest_id, note_in_trail, votes_on
+from authz_server.approvals.approval import (
+    Approval,
+    newest_id,
+    note_in_trail,
+    requester_of,
+    votes_on,
+)
 from authz_server.approvals.policy import NoRule, Rule
 from authz_server.directory import federation, people
 from authz_server.directory.people import Person
@@ -47,7 +53,7 @@ def ask(tx: Tx, asked: Ask) -> Approval:
     _supersede_other_revisions(tx, revision)
     approval = _draft(tx, asked)
     _check_someone_can_approve(tx, approval, asked)
-    fatigue.check_may_prompt(tx, approval)
+    fatigue.check_may_prompt(tx, approval, requester_of(tx, asked.revision))
     _store(tx, approval, asked)
     notices.announce(tx, approval)
     return approval
@@ -111,6 +117,7 @@ def _draft(tx: Tx, asked: Ask) -> Approval:
         rule = policy.rule_for(revision.summary)
     except NoRule as fault:
         raise by_policy(str(fault)) from None
+    on_behalf_of = people.identity_key(requester.iss, requester.sub) if requester else None
     return Approval(
         id=new_id("ap"),
         tenant=revision.tenant,
@@ -121,9 +128,9 @@ def _draft(tx: Tx, asked: Ask) -> Approval:
         identifier=revision.identifier,
         revision=revision.revision,
         stated_by=revision.stated_by,
-        on_behalf_of=people.identity_key(requester.iss, requester.sub) if requester else None,
+        on_behalf_of=on_behalf_of,
         not_after=revision.expiry,
-        **lifecycle.rule_columns(policy, rule),
+        **lifecycle.rule_columns(policy, rule, on_behalf_of),
         named_person_id=asked.named_person.id if asked.named_person else None,
         named_role=asked.named_role if asked.named_role != rule.role else None,
         asked_method=asked.method,
@@ -150,14 +157,14 @@ def _check_someone_can_approve(tx: Tx, approval: Approval, asked: Ask) -> None:
         raise by_policy("The person named cannot approve this.")
     if approval.role is None:
         identity = asked.revision.on_behalf_of
-        requester = people.by_identity(tx, identity.iss, identity.sub) if identity else None
+        requester = requester_of(tx, asked.revision)
         if identity and not requester and federation.will_create(tx, identity.iss, approval.tenant):
             return  # a customer, who becomes a person here by signing in
         if not requester or not entitlement.is_asked(approval, requester):
             raise by_policy("The policy asks the person on whose behalf this is, who cannot be.")
     elif approval.named_role:
-        holders = people.holding(tx, approval.tenant, approval.named_role)
-        if sum(map(approval.admits, holders)) < approval.votes_needed:
+        holders = people.granted(tx, approval.tenant, approval.named_role)
+        if sum(entitlement.is_asked(approval, each) for each in holders) < approval.votes_needed:
             raise by_policy("The role named cannot approve this.")
 
 

@@ -15,9 +15,19 @@ def recheck(tx: Tx, approval: Approval) -> tuple[Approval, list[Vote]]:
     if not approval.is_usable(tx.now):
         return approval, []
     votes = standing(approval, votes_on(tx, approval))
-    if is_quorum(approval, votes) and _client_may_still_ask(tx, approval):
+    if is_carried(tx, approval, votes):
         return approval, votes
     return states.revoke(tx, approval, "policy"), []
+
+
+def is_carried(tx: Tx, approval: Approval, standing_votes: Sequence[Vote]) -> bool:
+    return is_quorum(approval, standing_votes) and _client_may_still_ask(tx, approval)
+
+
+def has_a_place(approval: Approval, standing_votes: Sequence[Vote], person: Person) -> bool:
+    """One of the votes needed is kept for the person named."""
+    others = {vote.person.id for vote in standing_votes} - {approval.named_person_id, person.id}
+    return approval.named_person_id in (None, person.id) or len(others) < approval.votes_needed - 1
 
 
 def is_asked(approval: Approval, person: Person) -> bool:

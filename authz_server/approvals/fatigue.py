@@ -4,6 +4,7 @@ from sqlalchemy import delete, select, text, update
 
 from authz_server.approvals import notices
 from authz_server.approvals.approval import Approval
+from authz_server.directory.people import Person
 from authz_server.refusal import Refusal
 from authz_server.store.tables import denial_runs
 from authz_server.store.throttle import Throttle
@@ -17,7 +18,7 @@ _COUNT_DENIAL = text("""
 """)
 
 
-def check_may_prompt(tx: Tx, approval: Approval) -> None:
+def check_may_prompt(tx: Tx, approval: Approval, requester: Person | None) -> None:
     paused_until = tx.db.scalar(select(denial_runs.c.paused_until).filter_by(**_run(approval)))
     if (wait := (paused_until or 0) - int(tx.now)) > 0:
         description = f"This client is paused after a run of denials, for {wait} more seconds."
@@ -25,7 +26,7 @@ def check_may_prompt(tx: Tx, approval: Approval) -> None:
     client = tx.config.clients[approval.client_id]
     Throttle("prompts", (approval.client_id,), client.prompts_per_minute, 60).count(tx)
     limit = tx.config.prompts_per_approver_per_minute
-    for audience in _audiences(approval):
+    for audience in _audiences(approval, requester):
         Throttle("prompts for these approvers", (approval.tenant, audience), limit, 60).count(tx)
 
 
@@ -35,7 +36,8 @@ def note_denial(tx: Tx, approval: Approval) -> None:
         until = int(tx.now) + client.pause_for
         tx.db.execute(update(denial_runs).filter_by(**run).values(denials=0, paused_until=until))
         tx.audit("client", "paused", client_id=approval.client_id)
-        notices.announce_pause(tx, approval, until)
+        if approval.role:  # a pause for one customer is no news for the operator
+            notices.announce_pause(tx, approval, until)
 
 
 def note_approval(tx: Tx, approval: Approval) -> None:
@@ -46,13 +48,12 @@ def note_approval(tx: Tx, approval: Approval) -> None:
 
 def _run(approval: Approval) -> dict[str, str]:
     """A customer's denials pause the client for them alone, or anyone could pause it for all."""
-    audience = "" if approval.role else str(approval.on_behalf_of)
+    audience = "" if approval.role else approval.audience
     return {"client_id": approval.client_id, "audience": audience}
 
 
-def _audiences(approval: Approval) -> list[str]:
+def _audiences(approval: Approval, requester: Person | None) -> list[str]:
     """A prompt for a role reaches all who hold it, so they share one allowance."""
-    named = [approval.named_person_id] if approval.named_person_id else []
     if approval.role is None:
-        return [str(approval.on_behalf_of)]
-    return named if named and approval.votes_needed == 1 else [f"role:{approval.role}", *named]
+        return [requester.id if requester else approval.audience]
+    return [approval.audience, *filter(None, [approval.named_person_id])]

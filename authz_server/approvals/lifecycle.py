@@ -45,10 +45,11 @@ def sweep(tx: Tx, *, policy_too: bool) -> int:
     return len(ids)
 
 
-def rule_columns(policy: Policy, rule: Rule) -> Object:
+def rule_columns(policy: Policy, rule: Rule, on_behalf_of: str | None) -> Object:
     return {
         "policy_version": policy.version,
         "role": rule.role,
+        "audience": f"role:{rule.role}" if rule.role else on_behalf_of or "",
         "votes_needed": rule.count,
         "method": rule.method,
         "valid_for": rule.valid_for,
@@ -76,6 +77,8 @@ def _under_todays_policy(tx: Tx, approval: Approval) -> Approval:
     else:
         allowed_until = approval.approved_at + rule.valid_for
     deadline = min(approval.deadline, allowed_until)  # a new policy never adds time
-    approval = save(tx, approval, deadline=deadline, **rule_columns(policy, rule))
+    approval = save(
+        tx, approval, deadline=deadline, **rule_columns(policy, rule, approval.on_behalf_of)
+    )
     tx.audit("approval", "policy-changed", **approval.facts())
     return approval

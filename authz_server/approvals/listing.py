@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, exists, select, tuple_
+from sqlalchemy import ColumnElement, Select, bindparam, case, exists, func, select, tuple_
 
 from authz_server.approvals.approval import Approval
+from authz_server.approvals.policy import METHODS, strength
 from authz_server.directory.people import Person
-from authz_server.store.tables import approvals, revisions, votes
+from authz_server.store.tables import approvals, passkeys, revisions, votes
 from authz_server.store.transaction import Tx
 from sayso.strict_json import Object
 
 PAGE = 25
 
 Cursor = tuple[float, str]  # the `created_at` and id of the last entry of the page before
+_NEWEST: Cursor = (1e12, "")
 _columns = approvals.c
 
 
@@ -29,47 +31,80 @@ class Page:
     next: Cursor | None
 
 
+def _strength(method: ColumnElement[str]) -> ColumnElement[int]:
+    return case({name: strength(name) for name in METHODS}, value=method)
+
+
+def _awaits_me() -> ColumnElement[bool]:
+    """`Standing.may_approve` in SQL, except that other people's votes are taken as they came."""
+    named, of_this = _columns.named_person_id, votes.c.approval_id == _columns.id
+    in_named_role = _columns.named_role.is_(None) | _columns.named_role.in_(bindparam("roles"))
+    by_others = select(func.count()).where(of_this, votes.c.person_id != named).scalar_subquery()
+    has_a_place = (
+        named.is_(None) | (named == bindparam("me")) | (by_others < _columns.votes_needed - 1)
+    )
+    has_voted = exists().where(
+        of_this,
+        votes.c.person_id == bindparam("me"),
+        _strength(votes.c.method) >= _strength(_columns.method),
+        ~exists().where(passkeys.c.id == votes.c.passkey_id, passkeys.c.removed_at.is_not(None)),
+    )
+    # The sum keeps SQLite from choosing the deadline's index, which holds everybody's approvals.
+    is_open = (_columns.state == "pending") & (_columns.deadline + 0 > bindparam("now"))
+    return is_open & in_named_role & has_a_place & ~has_voted
+
+
+def _of_one_audience(which: ColumnElement[bool]) -> Select[float, str]:
+    """`Approval.admits` in SQL, for one role or identity, so that it is a short index scan."""
+    is_mine = _columns.on_behalf_of.is_not(None) & _columns.on_behalf_of.in_(
+        bindparam("identities")
+    )
+    return (
+        select(_columns.created_at, _columns.id)
+        .where(_columns.tenant == bindparam("tenant"), _columns.audience == bindparam("audience"))
+        .where(_columns.role.is_(None) | ~is_mine, which)
+        .where(tuple_(_columns.created_at, _columns.id) < tuple_(bindparam("at"), bindparam("id")))
+        .order_by(_columns.created_at.desc(), _columns.id.desc())
+        .limit(PAGE + 1)
+    )
+
+
+_WAITING = _of_one_audience(_awaits_me())
+_HISTORY = _of_one_audience(~_awaits_me())
+_ENTRIES = (
+    select(approvals, revisions.c.heading).join(revisions).where(_columns.id.in_(bindparam("ids")))
+)
+
+
 def waiting_for(tx: Tx, person: Person, after: Cursor | None) -> Page:
-    return _page(tx, person, _awaits(tx, person), after)
+    return _page(tx, person, _WAITING, after or _NEWEST)
 
 
 def history_of(tx: Tx, person: Person, after: Cursor | None) -> Page:
     """All else that they may see, whoever decided it."""
-    return _page(tx, person, ~_awaits(tx, person), after)
+    return _page(tx, person, _HISTORY, after or _NEWEST)
 
 
-def _awaits(tx: Tx, person: Person) -> ColumnElement[bool]:
-    in_named_role = _columns.named_role.is_(None) | _columns.named_role.in_(person.roles)
-    has_a_place = (
-        _columns.named_person_id.is_(None)
-        | (_columns.named_person_id == person.id)
-        | (_columns.votes_needed > 1)
-    )
-    has_voted = exists().where(votes.c.approval_id == _columns.id, votes.c.person_id == person.id)
-    is_open = (_columns.state == "pending") & (_columns.deadline > int(tx.now))
-    return is_open & in_named_role & has_a_place & ~has_voted
-
-
-def _page(tx: Tx, person: Person, which: ColumnElement[bool], after: Cursor | None) -> Page:
-    """`Approval.admits` in SQL. One query for each role, so that each is a short index scan."""
-    is_requester = _columns.on_behalf_of.in_(person.identities)
-    is_other = _columns.on_behalf_of.is_(None) | ~is_requester
-    audiences = [(_columns.role == role) & is_other for role in sorted(person.roles)]
-    audiences.append(_columns.role.is_(None) & is_requester)
-    query = select(_columns.created_at, _columns.id).where(_columns.tenant == person.tenant, which)
-    if after:
-        query = query.where(tuple_(_columns.created_at, _columns.id) < after)
-    query = query.order_by(_columns.created_at.desc(), _columns.id.desc()).limit(PAGE + 1)
+def _page(tx: Tx, person: Person, query: Select[float, str], after: Cursor) -> Page:
+    values = {
+        "me": person.id,
+        "tenant": person.tenant,
+        "now": int(tx.now),
+        "at": after[0],
+        "id": after[1],
+    }
+    values |= {"roles": list(person.roles), "identities": list(person.identities)}
     found: list[Cursor] = [
-        (row.created_at, row.id) for each in audiences for row in tx.db.execute(query.where(each))
+        (row.created_at, row.id)
+        for audience in (*(f"role:{role}" for role in person.roles), *person.identities)
+        for row in tx.db.execute(query, {**values, "audience": audience})
     ]
     found.sort(reverse=True)
-    return Page(_entries(tx, found[:PAGE]), found[PAGE - 1] if len(found) > PAGE else None)
+    ids = [approval_id for _, approval_id in found[:PAGE]]
+    return Page(_entries(tx, ids), found[PAGE - 1] if len(found) > PAGE else None)
 
 
-def _entries(tx: Tx, wanted: list[Cursor]) -> list[Entry]:
-    query = select(approvals, revisions.c.heading).join(revisions)
-    ids = [approval_id for _, approval_id in wanted]
-    rows = {row.id: row._asdict() for row in tx.db.execute(query.where(_columns.id.in_(ids)))}
+def _entries(tx: Tx, ids: list[str]) -> list[Entry]:
+    rows = {row.id: row._asdict() for row in tx.db.execute(_ENTRIES, {"ids": ids})}
     headings = {approval_id: row.pop("heading") for approval_id, row in rows.items()}
     return [Entry(Approval(**rows[each]), **headings[each]) for each in ids]

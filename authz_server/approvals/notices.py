@@ -1,7 +1,9 @@
 """Who is told of an approval, and when. The telling itself is in `delivery.notifications`."""
 
+from dataclasses import replace
+
 from authz_server.approvals import entitlement
-from authz_server.approvals.approval import Approval, revision_of, votes_on
+from authz_server.approvals.approval import Approval, requester_of, revision_of, votes_on
 from authz_server.directory import people
 from authz_server.directory.people import Person
 from authz_server.integrations import Channel
@@ -35,36 +37,41 @@ def fan_out(tx: Tx, approval: Approval, event: str) -> None:
             continue
         routed = [person for person in awaited if _is_routed(channel, approval, person)]
         if channel.to_each_approver:
-            for person in routed:
-                if person.email:
-                    _queue(tx, name, {**notice, "person_id": person.id})
+            reachable = [person for person in routed if person.email]
+            for person in reachable:
+                _queue(tx, name, {**notice, "person_id": person.id})
+            if not reachable and _is_routed(channel, approval, None):
+                tx.audit("notification", "no-recipient", f"{event} to {name}", **approval.facts())
         elif routed or _is_routed(channel, approval, None):
             _queue(tx, name, notice)
 
 
+def recipient(tx: Tx, approval: Approval, person_id: str) -> Person | None:
+    """The person, if their decision is still wanted."""
+    return next(iter(_still_awaited(tx, approval, [people.by_id(tx, person_id)])), None)
+
+
 def _awaited(tx: Tx, approval: Approval) -> list[Person]:
     if approval.role is None:
-        identity = revision_of(tx, approval).on_behalf_of
-        found = [people.by_identity(tx, identity.iss, identity.sub) if identity else None]
+        found = [requester_of(tx, revision_of(tx, approval))]
     elif approval.named_person_id and approval.votes_needed == 1:
         found = [people.by_id(tx, approval.named_person_id)]
     else:
-        found = [*people.holding(tx, approval.tenant, approval.role)]
+        found = [*people.granted(tx, approval.tenant, approval.role)]
     return _still_awaited(tx, approval, found)
 
 
-def address_of(tx: Tx, approval: Approval, person_id: str) -> str | None:
-    """Where to write to them, if their decision is still wanted."""
-    awaited = _still_awaited(tx, approval, [people.by_id(tx, person_id)])
-    return awaited[0].email if awaited else None
-
-
 def _still_awaited(tx: Tx, approval: Approval, found: list[Person | None]) -> list[Person]:
-    voted = {vote.person.id for vote in entitlement.standing(approval, votes_on(tx, approval))}
+    """With those whose role has only aged: the link takes them to their provider to renew it."""
+    counted = entitlement.standing(approval, votes_on(tx, approval))
+    voted = {vote.person.id for vote in counted}
     return [
         person
         for person in found
-        if person and person.id not in voted and entitlement.is_asked(approval, person)
+        if person
+        and person.id not in voted
+        and entitlement.is_asked(approval, replace(person, roles=person.roles | person.aged_roles))
+        and entitlement.has_a_place(approval, counted, person)
     ]
 
 

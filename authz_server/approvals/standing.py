@@ -2,16 +2,24 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
 from authz_server.approvals import entitlement, lifecycle, states
-from authz_server.approvals.approval import Approval, Vote, note_in_trail, revision_of, votes_on
-from authz_server.directory import people
+from authz_server.approvals.approval import (
+    Approval,
+    Vote,
+    note_in_trail,
+    requester_of,
+    revision_of,
+    votes_on,
+)
 from authz_server.directory.people import Person
 from authz_server.refusal import Refusal
-from authz_server.store.tables import approvals, revisions
+from authz_server.store.tables import approvals
 from authz_server.store.transaction import Tx
 from sayso.revision import Revision
+
+MAX_NEIGHBOURS = 10
 
 
 @dataclass(frozen=True)
@@ -33,14 +41,11 @@ class Standing:
 
     @property
     def may_decide(self) -> bool:
-        approval, named = self.approval, self.approval.named_person_id
-        if approval.state != "pending" or not entitlement.is_asked(approval, self.person):
-            return False
-        if named in (None, self.person.id):
-            return True
-        # One place is kept for the person named.
-        others = {vote.person.id for vote in self.counted} - {named, self.person.id}
-        return len(others) < approval.votes_needed - 1
+        return (
+            self.approval.state == "pending"
+            and entitlement.is_asked(self.approval, self.person)
+            and entitlement.has_a_place(self.approval, self.counted, self.person)
+        )
 
     @property
     def may_approve(self) -> bool:
@@ -59,30 +64,29 @@ def of(tx: Tx, person: Person, approval_id: str) -> Standing:
     """Someone who may not see an approval is told what they would be if it did not exist."""
     approval = lifecycle.find(tx, approval_id)
     cast = votes_on(tx, approval) if approval else []
-    has_voted = any(vote.person.id == person.id for vote in cast)
     if approval:
         note_in_trail(tx, approval)
-    if not approval or not (approval.admits(person) or has_voted):
+    if not approval or not _may_see(person, approval, cast):
         raise Refusal("not_found", "There is no such request, or it is not yours to decide.")
     revision = revision_of(tx, approval)
-    identity = revision.on_behalf_of
-    requester = people.by_identity(tx, identity.iss, identity.sub) if identity else None
-    if requester and requester.tenant != approval.tenant:
-        requester = None
-    return Standing(person, approval, revision, cast, requester, tx.now)
+    return Standing(person, approval, revision, cast, requester_of(tx, revision), tx.now)
 
 
-def neighbours(tx: Tx, approval: Approval) -> tuple[Revision | None, str | None]:
-    """The nearest earlier revision that was asked about, and the latest later approval's id."""
-    columns = approvals.c
-    of_proposal = (
-        select(columns.id, revisions.c.document)
-        .join(revisions)
-        .where(columns.resource == approval.resource, columns.identifier == approval.identifier)
-        .where(columns.type == approval.type, columns.tenant == approval.tenant)
-        .order_by(columns.revision.desc(), columns.created_at.desc())
-        .limit(1)
-    )
-    earlier = tx.db.execute(of_proposal.where(columns.revision < approval.revision)).first()
-    later = tx.db.scalar(of_proposal.where(columns.revision > approval.revision))
-    return Revision.restore(earlier.document) if earlier else None, later
+def neighbours(tx: Tx, seen: Standing) -> tuple[Revision | None, str | None]:
+    """Of those that this person may see: the nearest earlier revision, and the latest one's id."""
+    this = seen.approval
+    same = {name: getattr(this, name) for name in ("resource", "identifier", "type", "tenant")}
+    newest_first = (approvals.c.revision.desc(), approvals.c.created_at.desc())
+    query = select(approvals).filter_by(**same).order_by(*newest_first).limit(MAX_NEIGHBOURS)
+
+    def first_visible(which: ColumnElement[bool]) -> Approval | None:
+        others = [Approval(**row._asdict()) for row in tx.db.execute(query.where(which))]
+        return next((it for it in others if _may_see(seen.person, it, votes_on(tx, it))), None)
+
+    earlier = first_visible(approvals.c.revision < this.revision)
+    later = first_visible(approvals.c.revision > this.revision)
+    return revision_of(tx, earlier) if earlier else None, later.id if later else None
+
+
+def _may_see(person: Person, approval: Approval, cast: list[Vote]) -> bool:
+    return approval.admits(person) or any(vote.person.id == person.id for vote in cast)

@@ -33,7 +33,9 @@ class Notice:
             asks = _("%(client)s asks for your approval")
             reminds = _("Reminder: %(client)s is still waiting for your decision")
             subject = (asks if self.event == "asked" else reminds) % {"client": client}
-            lines = [as_inert(self.title)] if self.title else []
+            is_agents = approval.stated_by == "agent"
+            label = f"{_('Request')} ({_('Unverified')})" if is_agents else _("Request")
+            lines = [f"{label}: “{as_inert(self.title)}”"] if self.title else []
             lines.append(f"{_('Code')}: {approval.binding_code}")
             lines.append(_("Decide by %(time)s.") % {"time": _utc(approval.deadline)})
             lines.append(self.config.approval_uri(approval.id))
@@ -52,6 +54,7 @@ class Notice:
                 "approval_uri": self.config.approval_uri(approval.id),
                 "binding_code": approval.binding_code,
                 "role": approval.role,
+                "stated_by": approval.stated_by,
                 "decide_by": to_rfc3339(approval.deadline),
                 **({"title": as_inert(self.title)} if self.title else {}),
             }

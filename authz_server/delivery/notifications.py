@@ -7,8 +7,7 @@ import json
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
-from urllib.parse import urlencode
+from typing import Any, Protocol, TypeVar
 
 from authz_server.approvals import lifecycle, notices
 from authz_server.approvals.approval import note_in_trail, revision_of
@@ -83,12 +82,14 @@ def _notice(tx: Tx, message: Message) -> Notice | None:
     note_in_trail(tx, approval)
     if payload["event"] != "alert" and approval.state != "pending":
         return None
-    recipient = None
+    recipient, with_title = None, channel.include_title
     if "person_id" in payload:
         tx.trail.person_id = payload["person_id"]
-        if not (recipient := notices.address_of(tx, approval, payload["person_id"])):
+        person = notices.recipient(tx, approval, payload["person_id"])
+        if not person or not person.email:
             return None
-    title = revision_of(tx, approval).title_in(channel.language) if channel.include_title else None
+        recipient, with_title = person.email, with_title and approval.admits(person)
+    title = revision_of(tx, approval).title_in(channel.language) if with_title else None
     until = payload.get("until")
     return Notice(tx.config, channel, payload["event"], approval, title, recipient, until)
 
@@ -109,10 +110,13 @@ async def _post_webhook(notice: Notice, url: str, message_id: str, now: float) -
 def _apprise(notice: Notice) -> None:
     import apprise  # large, so loaded only by a server that uses it
 
-    url = str(notice.channel.url)
+    asset = apprise.AppriseAsset(app_id=notice.config.brand.name)
+    service: Any = apprise.Apprise.instantiate(str(notice.channel.url), asset=asset)
     if notice.recipient:
-        url += ("&" if "?" in url else "?") + urlencode({"to": notice.recipient})
+        # Not through the URL's `to`, whose parser turns o'brien@ into brien@.
+        service.targets = [(False, notice.recipient)]
     subject, body = notice.as_message()
-    sender = apprise.Apprise(url, asset=apprise.AppriseAsset(app_id=notice.config.brand.name))
-    if not sender.notify(body, subject, body_format="text", timeout=APPRISE_TIMEOUT):
+    if not apprise.Apprise(service).notify(
+        body, subject, body_format="text", timeout=APPRISE_TIMEOUT
+    ):
         raise Retry("Apprise could not deliver it. Its own log says why.")

@@ -53,7 +53,9 @@ def will_create(tx: Tx, issuer: str, tenant: str) -> bool:
 def _create(tx: Tx, provider: Provider, vouched: Vouched) -> people.Person | None:
     # The username is random, so that nobody can pick one that a hint or a revision might name.
     username, name = f"sso-{secrets.token_hex(12)}", vouched.name or vouched.subject
-    person_id = people.add(tx, username, tenant=provider.tenant, name=name[:200])
+    person_id = people.add(
+        tx, username, tenant=provider.tenant, name=name[:200], named_by=provider.name
+    )
     people.link(tx, person_id, provider.issuer, vouched.subject)
     return people.by_id(tx, person_id)
 

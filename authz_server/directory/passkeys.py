@@ -30,8 +30,10 @@ def of(tx: Tx, person_id: str) -> list[Passkey]:
 
 
 def find(tx: Tx, passkey_id: str) -> Passkey | None:
-    """Locked, so that its counter and its removal are each seen in one order."""
-    query = select(passkeys).filter_by(id=passkey_id, removed_at=None).with_for_update()
+    """Locked against another use or a removal, but not against a vote that refers to it."""
+    query = (
+        select(passkeys).filter_by(id=passkey_id, removed_at=None).with_for_update(key_share=True)
+    )
     row = tx.db.execute(query).first()
     return Passkey(**row._asdict()) if row else None
 
@@ -62,6 +64,6 @@ def remove(tx: Tx, person_id: str, passkey_id: str) -> None:
     """Its sessions and invitations end with it, and its unclaimed votes stop counting."""
     theirs = update(passkeys).filter_by(id=passkey_id, person_id=person_id, removed_at=None)
     if tx.db.execute(theirs.values(removed_at=int(tx.now))).rowcount:
-        tx.db.execute(delete(sessions).filter_by(passkey_id=passkey_id))
         tx.db.execute(delete(invitations).filter_by(vouched_by=passkey_id))
+        tx.db.execute(delete(sessions).filter_by(passkey_id=passkey_id))
         tx.audit("passkey", "removed", person_id=person_id, credential=passkey_id)

@@ -19,6 +19,7 @@ from sayso.ids import digest, new_id
 _USERNAME = re.compile(r"\w[\w.|-]{0,127}")
 
 MAX_HOLDERS = 1000
+AGED_ROLES_KEPT = 30 * 86400
 _OPERATOR = "operator"
 
 _PEOPLE = select(people, roles, identities.c.issuer, identities.c.subject).select_from(
@@ -32,9 +33,11 @@ class Person:
     tenant: str
     username: str
     name: str
+    named_by: str | None
     email: str | None
     disabled: bool
     roles: frozenset[str]
+    aged_roles: frozenset[str]  # they permit nothing, but a new sign-in may renew them
     identities: frozenset[str]  # each an `identity_key`
 
 
@@ -68,14 +71,14 @@ def by_identity(tx: Tx, issuer: str, subject: str) -> Person | None:
     return _only(tx, people.c.id.in_(linked))
 
 
-def holding(tx: Tx, tenant: str, role: str) -> list[Person]:
+def granted(tx: Tx, tenant: str, role: str) -> list[Person]:
+    """Those who were given the role. Whether each still holds it is in their `roles`."""
     ever = (
         select(roles.c.person_id)
         .join(people)
         .where(roles.c.role == role, people.c.tenant == tenant)
     )
-    found = _all(tx, people.c.id.in_(ever.order_by(roles.c.granted_at.desc()).limit(MAX_HOLDERS)))
-    return [person for person in found if role in person.roles and not person.disabled]
+    return _all(tx, people.c.id.in_(ever.order_by(roles.c.granted_at.desc()).limit(MAX_HOLDERS)))
 
 
 def _only(tx: Tx, which: ColumnElement[bool]) -> Person | None:
@@ -92,25 +95,33 @@ def _person(tx: Tx, rows: list[Any]) -> Person:
     first = rows[0]
     known_as = [(tx.config.issuer, first.id), (tx.config.issuer, first.username)]
     known_as += [(row.issuer, row.subject) for row in rows if row.issuer]
+    held = _roles_standing(tx, rows, tx.now)
     return Person(
         id=first.id,
         tenant=first.tenant,
         username=first.username,
         name=first.name,
+        named_by=first.named_by,
         email=first.email or first.provider_email,
         disabled=first.disabled,
-        roles=frozenset(row.role for row in rows if row.role and _grant_stands(tx, row)),
+        roles=held,
+        aged_roles=_roles_standing(tx, rows, tx.now - AGED_ROLES_KEPT) - held,
         identities=frozenset(identity_key(*each) for each in known_as),
     )
 
 
-def _grant_stands(tx: Tx, grant: Any) -> bool:
+def _roles_standing(tx: Tx, grants: list[Any], at: float) -> frozenset[str]:
     """We hear from a provider only at sign-in, so what it granted must age out by itself."""
-    return grant.granted_by == _OPERATOR or any(
-        (provider.issuer, provider.tenant) == (grant.granted_by, grant.tenant)
-        and provider.may_grant(grant.role)
-        and tx.now < grant.granted_at + provider.roles_max_age
-        for provider in tx.config.providers.values()
+    return frozenset(
+        grant.role
+        for grant in grants
+        if grant.granted_by == _OPERATOR
+        or any(
+            (provider.issuer, provider.tenant) == (grant.granted_by, grant.tenant)
+            and provider.may_grant(grant.role)
+            and at < grant.granted_at + provider.roles_max_age
+            for provider in tx.config.providers.values()
+        )
     )
 
 
@@ -120,6 +131,7 @@ def add(
     *,
     tenant: str,
     name: str,
+    named_by: str | None = None,
     email: str | None = None,
     password_hash: str | None = None,
 ) -> str:
@@ -135,6 +147,7 @@ def add(
             tenant=tenant,
             username=username,
             name=name,
+            named_by=named_by,
             email=email and folded(email),
             password_hash=password_hash,
             disabled=False,
@@ -156,7 +169,7 @@ def set_roles(tx: Tx, person_id: str, held: Iterable[str]) -> None:
 def set_disabled(tx: Tx, person_id: str, disabled: bool) -> None:
     tx.db.execute(update(people).where(people.c.id == person_id).values(disabled=disabled))
     if disabled:  # so that enabling them again does not bring an old session or link back
-        for table in (sessions, invitations):
+        for table in (invitations, sessions):
             tx.db.execute(delete(table).filter_by(person_id=person_id))
     tx.audit("person", "disabled" if disabled else "enabled", person_id=person_id)
 

@@ -34,6 +34,7 @@ people = Table(
     Column("name", String, nullable=False),
     Column("email", String, index=True),  # set by the operator, so a hint may name it
     Column("provider_email", String),  # only ever written to, never matched
+    Column("named_by", String),  # the provider, if the name is its word and not the operator's
     Column("password_hash", String),
     Column("disabled", Boolean, nullable=False),
 )
@@ -144,6 +145,7 @@ approvals = Table(
     # The rule that the revision meets, under the policy of that version.
     Column("policy_version", String, nullable=False),
     Column("role", String),
+    Column("audience", String, nullable=False),  # whose inbox: "role:NAME", or `on_behalf_of`
     Column("votes_needed", Integer, nullable=False),
     Column("method", String, nullable=False),
     Column("valid_for", Integer, nullable=False),
@@ -173,9 +175,8 @@ approvals = Table(
     ),
     Index("approvals_by_proposal", "resource", "identifier"),
     Index("approvals_by_deadline", "state", "deadline"),
-    Index("approvals_for_inbox", "tenant", "role", "state", "created_at", "id"),
-    Index("approvals_for_history", "tenant", "role", "created_at", "id"),
-    Index("approvals_by_requester", "on_behalf_of", "tenant", "role", "created_at", "id"),
+    Index("approvals_for_inbox", "tenant", "audience", "state", "created_at", "id"),
+    Index("approvals_for_history", "tenant", "audience", "created_at", "id"),
 )
 
 votes = Table(

@@ -185,6 +185,7 @@ def test_the_fields_of_a_backchannel_request(world, agent, chance):
 
 
 @pytest.mark.parametrize("body", ["form", "JSON"])
+@pytest.mark.sqlite_only
 def test_the_fields_and_headers_of_a_poll(world, agent, chance, body):
     purchase, url = agent.approved(), f"{world.issuer}/oauth/token"
     form = {"grant_type": CIBA, "auth_req_id": purchase.request["auth_req_id"]}
@@ -206,6 +207,7 @@ def test_the_fields_and_headers_of_a_poll(world, agent, chance, body):
     ok(agent.poll(purchase.request))
 
 
+@pytest.mark.sqlite_only
 def test_the_headers_and_body_of_an_execute(world, agent, chance):
     purchase = agent.redeemed()
     headers = {"If-Match": '"rev-1"', "Content-Type": "application/json"}

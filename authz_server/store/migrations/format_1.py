@@ -40,6 +40,7 @@ def upgrade() -> None:
         sa.Column("name", sa.String, nullable=False),
         sa.Column("email", sa.String),
         sa.Column("provider_email", sa.String),
+        sa.Column("named_by", sa.String),
         sa.Column("password_hash", sa.String),
         sa.Column("disabled", sa.Boolean, nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -85,6 +86,7 @@ def upgrade() -> None:
         sa.Column("not_after", sa.BigInteger, nullable=False),
         sa.Column("policy_version", sa.String, nullable=False),
         sa.Column("role", sa.String),
+        sa.Column("audience", sa.String, nullable=False),
         sa.Column("votes_needed", sa.Integer, nullable=False),
         sa.Column("method", sa.String, nullable=False),
         sa.Column("valid_for", sa.Integer, nullable=False),
@@ -110,13 +112,10 @@ def upgrade() -> None:
     op.create_index("approvals_by_deadline", "approvals", ["state", "deadline"])
     op.create_index("approvals_by_proposal", "approvals", ["resource", "identifier"])
     op.create_index(
-        "approvals_by_requester",
-        "approvals",
-        ["on_behalf_of", "tenant", "role", "created_at", "id"],
+        "approvals_for_history", "approvals", ["tenant", "audience", "created_at", "id"]
     )
-    op.create_index("approvals_for_history", "approvals", ["tenant", "role", "created_at", "id"])
     op.create_index(
-        "approvals_for_inbox", "approvals", ["tenant", "role", "state", "created_at", "id"]
+        "approvals_for_inbox", "approvals", ["tenant", "audience", "state", "created_at", "id"]
     )
     op.create_index("ix_approvals_changed_at", "approvals", ["changed_at"])
     op.create_index("ix_approvals_fingerprint", "approvals", ["fingerprint"])
