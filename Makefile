@@ -8,7 +8,7 @@ demo: .venv-demo/ready
 	.venv-demo/bin/sayso demo --dir keys/demo $(DEMO_ARGS)
 
 test: .venv/ready $(if $(shell command -v npm),tests/peers/node_modules)
-	.venv/bin/pytest -n auto --maxprocesses 4 $(TEST_ARGS)
+	.venv/bin/pytest -n 3 $(TEST_ARGS)
 
 lint: .venv/ready
 	.venv/bin/ruff check

@@ -1,6 +1,8 @@
 """What the distributor starts with. All of it is invented."""
 
-from sqlalchemy import Connection, insert, select
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, Table, insert, select
 
 from resource_api.tables import items, offers, suppliers, warehouses
 
@@ -33,8 +35,12 @@ OFFERS = [
 def seed_if_empty(db: Connection) -> None:
     if db.execute(select(warehouses)).first():
         return
-    db.execute(insert(warehouses).values(WAREHOUSES))
-    db.execute(insert(suppliers).values(SUPPLIERS))
-    for tenant, *_ in WAREHOUSES:
-        db.execute(insert(items).values([(tenant, *item) for item in ITEMS]))
-        db.execute(insert(offers).values([(tenant, *offer) for offer in OFFERS]))
+    tenants = [tenant for tenant, *_ in WAREHOUSES]
+    _fill(db, warehouses, WAREHOUSES)
+    _fill(db, suppliers, SUPPLIERS)
+    _fill(db, items, [(tenant, *item) for tenant in tenants for item in ITEMS])
+    _fill(db, offers, [(tenant, *offer) for tenant in tenants for offer in OFFERS])
+
+
+def _fill(db: Connection, table: Table, rows: Sequence[tuple[object, ...]]) -> None:
+    db.execute(insert(table), [dict(zip(table.columns.keys(), row, strict=True)) for row in rows])

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from tests.support import postgres
@@ -16,6 +18,10 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", f"Skipped: {report.longrepr[2]}"
     return report
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every imported module again
 
 
 def pytest_generate_tests(metafunc):
