@@ -88,7 +88,7 @@ def test_two_people_enrol_and_approve_a_large_purchase_with_passkeys(world, agen
     expect(bruno.get_by_role("status")).to_contain_text("Approved.")
 
     ok(agent.execute(purchase.proposal, agent.another_token(purchase)), 201)
-    expect(ana.get_by_role("status")).to_contain_text("Done.", timeout=20_000)  # with no reload
+    expect(ana.get_by_role("status")).to_contain_text("Done.")  # with no reload
     expect(ana.get_by_text("signed with a passkey")).to_have_count(2)
     assert world.orders() == [purchase.proposal["id"]]
 
@@ -133,7 +133,7 @@ def test_the_inbox_updates_itself_and_times_are_the_readers(world, agent, new_pa
     purchase = agent.pending()
     page.clock.fast_forward(5000)
 
-    expect(page.get_by_text(purchase.request["binding_code"])).to_be_visible(timeout=20_000)
+    expect(page.get_by_text(purchase.request["binding_code"])).to_be_visible()
     expect(page).to_have_title("(1) Inbox · Sayso")
     page.get_by_role("link", name="Account").click()
     expect(page.locator("time")).to_contain_text("GMT+9")

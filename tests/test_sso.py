@@ -283,10 +283,10 @@ def test_someone_whose_role_has_aged_is_still_awaited_and_told_how_to_renew_it(
     world, agent, provider
 ):
     connect(
-        world, provider, 'create_people = true\nroles.buyers = ["purchasing"]\nroles_max_age = "5s"'
+        world, provider, 'create_people = true\nroles.buyers = ["purchasing"]\nroles_max_age = "5m"'
     )
     dora, _ = sign_in(world, "dora")
-    world.clock.advance(6)
+    world.clock.advance(301)
     purchase = agent.pending()
 
     with world.operator() as tx:

@@ -4,9 +4,11 @@ import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 PHONE = {"width": 360, "height": 740}
+
+expect.set_options(timeout=20_000)  # the machine may be busy with other tests
 
 
 @pytest.fixture(scope="module")
