@@ -104,7 +104,10 @@ def test_assertions_that_are_refused(world, agent):
     ):
         assert ana.approve(purchase, **faults).status_code == 403
     assert post(**bruno.sign_vote(purchase)).status_code == 403  # from another browser
-    bruno.browser = ana.browser
+    ana.browser, own_browser = world.visitor("ana"), ana.browser
+    ana.browser.sign_in()
+    assert post(**ana.sign_vote(purchase)).status_code == 403  # even another of her own
+    bruno.browser = ana.browser = own_browser
     assert post(**bruno.sign_vote(purchase)).status_code == 403  # another person's passkey
     ana.count = 0
     assert ana.approve(purchase).status_code == 403  # a counter that went back: a clone

@@ -11,6 +11,7 @@ import pytest
 from authz_server.approvals import lifecycle, notices
 from authz_server.directory import people
 from consent_ui import sso
+from consent_ui.provider_client import ProviderClient
 from sayso_cli.stand_in import forms_on
 from tests.support.peers import node
 from tests.support.ports import free_ports
@@ -298,3 +299,14 @@ def test_someone_whose_role_has_aged_is_still_awaited_and_told_how_to_renew_it(
     assert page.status_code == 404 and "to renew them" in page.text
     sign_in(world, "dora", browser=dora)
     assert "Dora Lima</bdi> (Corp) approved" in dora.decide(purchase.uri, "approve").text
+
+
+@pytest.mark.sqlite_only
+def test_an_id_token_that_the_providers_keys_did_not_sign_is_refused(world, provider, monkeypatch):
+    async def other_keys(*_):
+        return world.config.public_keys
+
+    connect(world, provider)
+    monkeypatch.setattr(ProviderClient, "_keys", other_keys)
+
+    assert sign_in(world, "dora")[1].status_code == 403
