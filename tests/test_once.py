@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from functools import partial
 
+import httpx
 import pytest
 from sqlalchemy.exc import IntegrityError
 
@@ -125,6 +126,24 @@ def test_the_database_itself_refuses_a_second(world, agent, copy):
 
     with pytest.raises(IntegrityError, match=r"(?i)unique"):
         world.sql("api", copy, other=other["id"])
+
+
+@pytest.mark.parametrize(("site", "path"), [("server", "/oauth/claim"), ("supplier", "/orders")])
+def test_an_api_killed_before_it_hears_an_answer_still_makes_one_order(world, agent, site, path):
+    purchase = agent.redeemed()
+    kill = pausing(after=lambda: world.replica_process.kill())
+    with (
+        world.replica("api") as doomed,
+        world.intercepting(site, path, kill),
+        pytest.raises(httpx.TransportError),
+    ):
+        agent.execute(purchase.proposal, purchase.token, via=doomed)
+
+    world.work(after=121)  # past the dead process's lease, and the token
+    token = agent.another_token(purchase) if site == "server" else agent.scoped_token()
+
+    assert ok(agent.execute(purchase.proposal, token), 201)["status"] == "executed"
+    assert (world.prompts(), world.orders()) == (1, [purchase.proposal["id"]])
 
 
 def test_20_polls_over_two_processes_yield_one_token(world, agent):

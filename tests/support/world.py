@@ -194,6 +194,7 @@ class World(ExitStack):
         with subprocess.Popen(command, cwd=ROOT, text=True, **pipes) as process:
             print(json.dumps(settings), file=process.stdin, flush=True)
             assert process.stdout.readline() == "ready\n"
+            self.replica_process = process
             yield f"http://localhost:{port}"
 
     @contextmanager
