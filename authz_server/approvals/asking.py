@@ -52,8 +52,9 @@ def ask(tx: Tx, asked: Ask) -> Approval:
     _refuse_if_reported(tx, revision)
     _supersede_other_revisions(tx, revision)
     approval = _draft(tx, asked)
-    _check_someone_can_approve(tx, approval, asked)
-    fatigue.check_may_prompt(tx, approval, requester_of(tx, asked.revision))
+    requester = requester_of(tx, revision)
+    _check_someone_can_approve(tx, approval, asked, requester)
+    fatigue.check_may_prompt(tx, approval, requester)
     _store(tx, approval, asked)
     notices.announce(tx, approval)
     return approval
@@ -73,11 +74,9 @@ def _approval_to_join(tx: Tx, revision: Revision) -> Approval | None:
 
 def _check_hint_fits(tx: Tx, approval: Approval, asked: Ask) -> None:
     """The first request chose who is asked. One that joins must be content with them."""
-    person = asked.named_person
-    voters = {vote.person.id for vote in votes_on(tx, approval)}
-    if person and not approval.admits(person):
-        raise by_policy("The person named cannot approve this.")
-    if person and approval.state != "pending" and person.id not in voters:
+    _check_named_person(approval, person := asked.named_person)
+    is_decided = approval.state != "pending"
+    if person and is_decided and all(it.person.id != person.id for it in votes_on(tx, approval)):
         raise by_policy("The person named is not among those who approved.")
     if asked.named_role not in (None, approval.role, approval.named_role):
         raise by_policy("This revision has already been sent to another role.")
@@ -151,13 +150,18 @@ def _time_to_decide(rule: Rule, asked: Ask) -> int:
     return rule.decide_within
 
 
-def _check_someone_can_approve(tx: Tx, approval: Approval, asked: Ask) -> None:
+def _check_named_person(approval: Approval, person: Person | None) -> None:
     """A hint narrows the rule and never widens it."""
-    if asked.named_person and not approval.admits(asked.named_person):
+    if person and not approval.admits(person):
         raise by_policy("The person named cannot approve this.")
+
+
+def _check_someone_can_approve(
+    tx: Tx, approval: Approval, asked: Ask, requester: Person | None
+) -> None:
+    _check_named_person(approval, asked.named_person)
     if approval.role is None:
         identity = asked.revision.on_behalf_of
-        requester = requester_of(tx, asked.revision)
         if identity and not requester and federation.will_create(tx, identity.iss, approval.tenant):
             return  # a customer, who becomes a person here by signing in
         if not requester or not entitlement.is_asked(approval, requester):

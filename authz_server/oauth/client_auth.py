@@ -14,9 +14,8 @@ from authlib.oidc.core import PrivateKeyJWTAuthentication
 from starlette.datastructures import Headers
 
 from authz_server.config import AuthMethod, Client, Config, Resource
-from authz_server.oauth import paths
 from authz_server.refusal import Refusal
-from sayso import jose
+from sayso import jose, paths
 from sayso.clock import SKEW, Clock
 from sayso.errors import Invalid
 from sayso.ids import digest

@@ -1,10 +1,10 @@
 """What the server publishes about itself (RFC 8414, OpenID Connect Discovery, CIBA §4)."""
 
 from authz_server.config import Config
-from authz_server.oauth import paths
 from authz_server.oauth.client_auth import ASSERTION_ALGORITHMS, METHODS
 from authz_server.oauth.grants import GRANTS
 from authz_server.oauth.tokens import ACR
+from sayso import paths
 from sayso.jose import ALGORITHMS
 from sayso.strict_json import Object
 

@@ -10,13 +10,12 @@ from authlib.oauth2 import OAuth2Error
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from authz_server.oauth import paths
 from authz_server.oauth.call import Call, secret_guesses
 from authz_server.oauth.client_auth import Authenticator, FormRequest, guessed_client_id
 from authz_server.refusal import Refusal, refusing_as
 from authz_server.server import Server
 from authz_server.store.transaction import Tx
-from sayso import strict_json, web
+from sayso import paths, strict_json, web
 from sayso.errors import Invalid
 from sayso.storage.audit import Trail
 from sayso.strict_json import Object

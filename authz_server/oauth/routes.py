@@ -6,12 +6,12 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from authz_server.oauth import backchannel, discovery, execution, grants, paths, token_status
+from authz_server.oauth import backchannel, discovery, execution, grants, token_status
 from authz_server.oauth.client_auth import Authenticator
 from authz_server.oauth.endpoint import Endpoint, Handler, error_response
 from authz_server.refusal import Refusal
 from authz_server.server import Server
-from sayso import urls, web
+from sayso import paths, urls, web
 from sayso.strict_json import Object
 
 _RFC_8414 = "/.well-known/oauth-authorization-server"

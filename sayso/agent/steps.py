@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
+from sayso import paths
 from sayso.agent.outcome import AgentError
 from sayso.agent.wire import Answer, Exchange, Wire
 from sayso.ids import digest
@@ -39,11 +40,11 @@ class Steps:
             "authorization_details": json.dumps(proposal["authorization_details"]),
             "binding_message": message or "",
         }
-        return self.wire.oauth("/bc-authorize", form)
+        return self.wire.oauth(paths.BACKCHANNEL, form)
 
     def redeem(self, auth_req_id: str, wait: int) -> Exchange[Answer]:
         form = {"grant_type": CIBA_GRANT, "auth_req_id": auth_req_id}
-        return self.wire.oauth("/oauth/token", form, {"Prefer": f"wait={wait}"} if wait else None)
+        return self.wire.oauth(paths.TOKEN, form, {"Prefer": f"wait={wait}"} if wait else None)
 
     def execute(self, proposal: Object, token: str) -> Exchange[Answer]:
         headers = {
@@ -78,14 +79,14 @@ class Steps:
     def _client_token(self) -> Exchange[str]:
         if self._token_good_until <= self.wire.clock():
             form = {"grant_type": "client_credentials", "resource": self._resource}
-            issued = (yield from self.wire.oauth("/oauth/token", form)).expect_ok()
+            issued = (yield from self.wire.oauth(paths.TOKEN, form)).expect_ok()
             self._token = bound_token(issued)
             self._token_good_until = self.wire.clock() + issued["expires_in"] - _RENEW_EARLY
         return self._token
 
     def _declared(self, kind: str, name: str) -> Exchange[Object]:
         if name not in self._metadata.get(kind, {}):
-            url = f"{self._resource}/.well-known/oauth-protected-resource"
+            url = self._resource + paths.RESOURCE_METADATA
             metadata = (yield from self.wire.get(url)).expect_ok()
             if metadata.get("resource") != self._resource:  # RFC 9728 §3.3
                 raise AgentError(f"{url} describes another API.", reason="unexpected")

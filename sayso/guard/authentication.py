@@ -2,15 +2,13 @@
 
 from starlette.requests import Request
 
-from sayso import access_token, dpop, jose
+from sayso import access_token, dpop, jose, paths
 from sayso.access_token import AccessToken
 from sayso.errors import Invalid
 from sayso.guard import tables
 from sayso.guard.runtime import Runtime
 from sayso.problems import Problem
 from sayso.storage.audit import Trail
-
-METADATA_PATH = "/.well-known/oauth-protected-resource"
 
 _CHALLENGE_ERRORS = {
     "malformed-credentials": "invalid_request",
@@ -100,7 +98,7 @@ def challenge(runtime: Runtime, request: Request, problem: Problem) -> str | Non
     """The `WWW-Authenticate` value (§7.1, §7.2). The error goes on the scheme that was tried."""
     if problem.name not in _CHALLENGE_ERRORS:
         return None
-    metadata = f'resource_metadata="{runtime.resource}{METADATA_PATH}"'
+    metadata = f'resource_metadata="{runtime.resource}{paths.RESOURCE_METADATA}"'
     schemes = {"DPoP": [f'algs="{" ".join(jose.ALGORITHMS)}"', metadata]}
     if runtime.accept_bearer_tokens:
         schemes["Bearer"] = [metadata]

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import httpx
 
+from sayso import paths
 from sayso.clock import Clock
 from sayso.errors import Invalid
 from sayso.keys import PublicKey, public_key
@@ -42,20 +43,20 @@ class Authority:
         return self._keys
 
     async def claim(self, token: str) -> Object:
-        answer = await self._call("/oauth/claim", {"token": token})
+        answer = await self._call(paths.CLAIM, {"token": token})
         if not isinstance(answer.get("active"), bool):
-            raise _unavailable("/oauth/claim", "no verdict")
+            raise _unavailable(paths.CLAIM, "no verdict")
         return answer
 
     async def approval(self, fingerprint: str) -> Object:
         """The approval's status, with no `state` if nobody has asked for it yet."""
-        return await self._call("/oauth/approval", {"fingerprint": fingerprint})
+        return await self._call(paths.APPROVAL, {"fingerprint": fingerprint})
 
     async def deliver_report(self, message: Message) -> None:
         us = self._credentials
         signed = Report(**message.payload).sign(us.key, us.client_id, us.issuer, self._clock())
         try:
-            await self._call("/oauth/report", {"report": signed})
+            await self._call(paths.REPORT, {"report": signed})
         except Problem:
             raise Retry("The authorization server did not take the report.") from None
 
@@ -66,11 +67,11 @@ class Authority:
 
     async def _fetch_keys(self) -> None:
         self._keys_fetched_at = self._clock()
-        published = (await self._call("/jwks.json")).get("keys")
+        published = (await self._call(paths.JWKS)).get("keys")
         try:
             self._keys = [public_key(each) for each in published or [None]]
         except (Invalid, TypeError):
-            raise _unavailable("/jwks.json", "no usable keys") from None
+            raise _unavailable(paths.JWKS, "no usable keys") from None
 
     async def _call(self, path: str, form: dict[str, str] | None = None) -> Object:
         try:
@@ -81,7 +82,7 @@ class Authority:
         except httpx.HTTPError as failure:
             raise _unavailable(path, type(failure).__name__) from None
         body = json_of(response)
-        if path == "/oauth/approval" and body.get("error") == "not_found":
+        if path == paths.APPROVAL and body.get("error") == "not_found":
             return {}
         if response.status_code != 200:
             raise _unavailable(path, f"{response.status_code} {body.get('error_description', '')}")

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from sayso import jose, urls, web
-from sayso.guard.authentication import METADATA_PATH
+from sayso import jose, paths, urls, web
 from sayso.guard.endpoint import problem_response
 from sayso.guard.runtime import Runtime
 from sayso.problems import CATALOGUE, Problem
@@ -17,8 +16,8 @@ def endpoints(runtime: Runtime) -> dict[str, web.Endpoint]:
     metadata = _document(runtime, lambda _: _metadata(runtime))
     return {
         # §3.1 puts the resource's path last, where an app mounted under that path never sees it.
-        METADATA_PATH + urls.path_of(runtime.resource): metadata,
-        METADATA_PATH: metadata,
+        paths.RESOURCE_METADATA + urls.path_of(runtime.resource): metadata,
+        paths.RESOURCE_METADATA: metadata,
         "/problems/{name}": _document(runtime, _problem_type),
     }
 

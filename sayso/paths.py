@@ -1,5 +1,6 @@
-"""Where the endpoints are, under the issuer."""
+"""Where the endpoints are, for those who serve them and those who call them."""
 
+# Under the issuer.
 BACKCHANNEL = "/bc-authorize"
 TOKEN = "/oauth/token"
 INTROSPECT = "/oauth/introspect"
@@ -8,3 +9,6 @@ CLAIM = "/oauth/claim"
 REPORT = "/oauth/report"
 APPROVAL = "/oauth/approval"
 JWKS = "/jwks.json"
+
+# Under a resource.
+RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
