@@ -204,15 +204,23 @@ def _check_known(where: str, names: list[str], known: Mapping[str, object]) -> N
 
 
 def load(path: Path, environment: Mapping[str, str] = os.environ) -> Config:
+    return check(read(path), path, environment)
+
+
+def read(path: Path) -> dict[str, Any]:
     try:
-        document = tomllib.loads(path.read_text("utf-8-sig"), parse_float=Decimal)
-        context = Surroundings(path.resolve().parent, environment)
-        return Config.model_validate(document, context=context)
+        return tomllib.loads(path.read_text("utf-8-sig"), parse_float=Decimal)
     except OSError as fault:
         raise ConfigError(f"Cannot read {path}: {fault.strerror}.") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8. Save it again with that encoding.") from None
     except tomllib.TOMLDecodeError as fault:
         raise ConfigError(f"{path} is not valid TOML: {fault}.") from None
+
+
+def check(document: object, path: Path, environment: Mapping[str, str] = os.environ) -> Config:
+    try:
+        context = Surroundings(path.resolve().parent, environment)
+        return Config.model_validate(document, context=context)
     except ValidationError as error:
         raise ConfigError("\n".join(f"{path}: {fault}" for fault in explain(error))) from None

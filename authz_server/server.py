@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection
 
 from authz_server.approvals import lifecycle
 from authz_server.config import Config
@@ -20,11 +20,12 @@ from authz_server.store import tables
 from authz_server.store.database import UNAVAILABLE, open_database
 from authz_server.store.transaction import Tx
 from sayso.background import repeating
-from sayso.clock import SKEW, Clock
+from sayso.clock import Clock
 from sayso.dpop import Nonces
 from sayso.ids import new_id
 from sayso.storage.audit import AnonymousBudget, Trail
 from sayso.storage.outbox import Handler, Worker
+from sayso.storage.sweeping import forget_expired
 
 log = logging.getLogger("sayso")
 T = TypeVar("T")
@@ -117,16 +118,11 @@ def _forget_expired_rows(tx: Tx) -> None:
     for column in (
         tables.sessions.c.expires_at,
         tables.invitations.c.expires_at,
-        tables.counters.c.expires_at,
+        tables.counters.table.c.expires_at,
         tables.revoked_tokens.c.expires_at,
         tables.requests.c.forget_at,
     ):
-        [key] = column.table.primary_key
-        expired = select(key).where(column < int(tx.now) - SKEW)
-        # Waiting for a row that a request holds could deadlock with it.
-        tx.db.execute(
-            delete(column.table).where(key.in_(expired.with_for_update(skip_locked=True)))
-        )
+        forget_expired(tx.db, column, tx.now)
 
 
 def _unavailable() -> Refusal:

@@ -1,13 +1,32 @@
 """The distributor's API, put together."""
 
+import time
+from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 import httpx
 from sqlalchemy import Engine
 from sqlalchemy.orm import sessionmaker
 
-from resource_api import catalog, purchases, seed, tables
-from sayso.guard import Guard
+from resource_api import (
+    cancellations,
+    catalog,
+    customers,
+    deliveries,
+    desk,
+    purchases,
+    seed,
+    tables,
+)
+from sayso.guard import Breaker, Guard
+
+OPTIONS: dict[str, Any] = {
+    "identify": customers.identify,
+    "contact": "the distributor's desk, desk@distributor.example",
+    "calls_per_minute": 600,
+    "breaker": Breaker(refusals=100, pause=timedelta(minutes=1)),
+}
 
 
 def prepare(engine: Engine) -> None:
@@ -16,9 +35,17 @@ def prepare(engine: Engine) -> None:
         seed.seed_if_empty(db)
 
 
-def create_guard(engine: Engine, supplier_api: httpx.Client, **settings: Any) -> Guard:
-    """Serve its `app`. `settings` are the guard's: `issuer`, `resource` and `key`."""
-    guard = Guard(sessions=sessionmaker(engine), **settings)
+def create_guard(
+    engine: Engine,
+    supplier_api: httpx.Client,
+    clock: Callable[[], float] = time.time,
+    **settings: Any,
+) -> Guard:
+    """Serve its `app`. `settings` are the guard's: `issuer`, `resource`, `key` and any other."""
+    guard = Guard(sessions=sessionmaker(engine), clock=clock, **(OPTIONS | settings))
     catalog.declare(guard)
     purchases.declare(guard, supplier_api)
+    cancellations.declare(guard, supplier_api)
+    desk.declare(guard, clock)
+    deliveries.declare(guard, clock)
     return guard

@@ -25,13 +25,18 @@ class OfferChange(BaseModel):
 
 
 def declare(guard: Guard) -> None:
-    @guard.tool("catalog", NoArguments, scope="catalog:read")
+    @guard.tool("catalog", NoArguments, risk="public_read", scope="catalog:read")
     def read_catalog(db: Session, _: NoArguments, caller: Caller) -> dict[str, Any]:
         """List the items with their stock and offers. Descriptions are the suppliers' words."""
         return {"items": _items(db, tenant=caller.tenant)}
 
     @guard.tool(
-        "change_offer", OfferChange, scope="catalog:write", method="PATCH", path="/catalog/{sku}"
+        "change_offer",
+        OfferChange,
+        risk="reversible_write",
+        scope="catalog:write",
+        method="PATCH",
+        path="/catalog/{sku}",
     )
     def change_offer(db: Session, change: OfferChange, caller: Caller) -> dict[str, Any]:
         """Change the price or the description of one supplier's offer."""

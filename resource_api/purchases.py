@@ -15,6 +15,7 @@ from sayso import Money
 from sayso.guard import Caller, Draft, Guard, Limit, Refuse, Run
 
 TAX_RATE = Decimal("0.20")
+SUPPLIER_TIMEOUT = timedelta(seconds=5)
 PER_SUPPLIER = Limit("25000.00 MXN", of="total", per="supplier", window=timedelta(hours=24))
 
 
@@ -32,7 +33,16 @@ class PurchaseIn(BaseModel):
 
 
 def declare(guard: Guard, supplier_api: httpx.Client) -> None:
-    @guard.action("purchase", PurchaseIn, limits=[PER_SUPPLIER], deduplicated=True)
+    def deduplicates(_: Run) -> bool:
+        return supplier_api.get("/capabilities").json()["deduplicates"] is True
+
+    @guard.action(
+        "purchase",
+        PurchaseIn,
+        limits=[PER_SUPPLIER],
+        deduplicated=deduplicates,
+        timeout=SUPPLIER_TIMEOUT,
+    )
     class Purchase:
         """Buy catalog items from one supplier."""
 
@@ -45,7 +55,7 @@ def declare(guard: Guard, supplier_api: httpx.Client) -> None:
             subtotal = sum((line["total"].amount for line in lines), Decimal(0))
             tax = (subtotal * TAX_RATE).quantize(Decimal("0.01"), ROUND_HALF_UP)
             return Draft(
-                title=f"Buy {_in_brief(lines)} from {supplier.name}",
+                title=f"Buy {in_brief(lines)} from {supplier.name}",
                 summary={"supplier": supplier.id, "total": Money(subtotal + tax, CURRENCY)},
                 terms={
                     "supplier": {"id": supplier.id, "name": supplier.name},
@@ -69,7 +79,7 @@ def declare(guard: Guard, supplier_api: httpx.Client) -> None:
                     status="placed",
                 )
             )
-            _count_as_on_order(db, run, +1)
+            count_as_on_order(db, run, +1)
 
         def send(self, run: Run) -> dict[str, str]:
             order = {"proposal": run.proposal_id, **run.summary}
@@ -84,8 +94,8 @@ def declare(guard: Guard, supplier_api: httpx.Client) -> None:
             return None if response.status_code == 404 else _result(run, response)
 
         def undo(self, db: Session, run: Run) -> None:
-            db.execute(update(orders).filter_by(id=run.id).values(status="cancelled"))
-            _count_as_on_order(db, run, -1)
+            db.execute(update(orders).filter_by(id=run.id).values(status="failed"))
+            count_as_on_order(db, run, -1)
 
 
 def _priced_lines(db: Session, args: PurchaseIn, tenant: str) -> list[dict[str, Any]]:
@@ -107,12 +117,12 @@ def _priced_lines(db: Session, args: PurchaseIn, tenant: str) -> list[dict[str, 
     return lines
 
 
-def _in_brief(lines: list[dict[str, Any]]) -> str:
+def in_brief(lines: list[dict[str, Any]]) -> str:
     first = f"{lines[0]['quantity']} × {lines[0]['name']}"
     return first if len(lines) == 1 else f"{first} and {len(lines) - 1} more"
 
 
-def _count_as_on_order(db: Session, run: Run, sign: int) -> None:
+def count_as_on_order(db: Session, run: Run, sign: int) -> None:
     for line in sorted(run.terms["lines"], key=lambda line: line["sku"]):  # one order of locks
         item = update(items).filter_by(tenant=run.caller.tenant, sku=line["sku"])
         db.execute(item.values(on_order=items.c.on_order + sign * line["quantity"]))

@@ -1,10 +1,13 @@
 """What the distributor starts with. All of it is invented."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, Table, insert, select
 
-from resource_api.tables import items, offers, suppliers, warehouses
+from resource_api.customers import session_hash
+from resource_api.deliveries import LOCAL_TIME
+from resource_api.tables import customers, deliveries, items, offers, suppliers, warehouses
 
 WAREHOUSES = [
     ("acme", "North warehouse", "Av. Industrial 1200, Monterrey, NL"),
@@ -30,6 +33,14 @@ OFFERS = [
     ("EMP-7302", "prov-0193", "415.00", "Hand film, 45 cm × 450 m."),
     ("EMP-7302", "prov-0257", "399.00", "Hand film, 45 cm × 400 m."),
 ]
+# For each customer: order, goods, address, days from the start, hour
+DELIVERIES = {
+    "diego": [
+        ("C-1001", "20 × Shipping box", "Calle Hidalgo 418, 64000 Monterrey", 3, 10),
+        ("C-1002", "6 × Stretch film", "Calle Hidalgo 418, 64000 Monterrey", 6, 16),
+    ],
+    "elena": [("C-1003", "48 × Packing tape", "Av. Juárez 77, 66400 San Nicolás", 4, 9)],
+}
 
 
 def seed_if_empty(db: Connection) -> None:
@@ -40,6 +51,19 @@ def seed_if_empty(db: Connection) -> None:
     _fill(db, suppliers, SUPPLIERS)
     _fill(db, items, [(tenant, *item) for tenant in tenants for item in ITEMS])
     _fill(db, offers, [(tenant, *offer) for tenant in tenants for offer in OFFERS])
+
+
+def add_customer(
+    db: Connection, name: str, *, issuer: str, subject: str, session: str, now: float
+) -> None:
+    """With their deliveries, unless they are there already."""
+    if db.execute(select(customers).filter_by(id=name)).first():
+        return
+    _fill(db, customers, [(name, "acme", issuer, subject, session_hash(session))])
+    today = datetime.fromtimestamp(now, LOCAL_TIME).replace(hour=0, minute=0, second=0)
+    for order, goods, address, days, hour in DELIVERIES[name]:
+        starts_at = int((today + timedelta(days=days, hours=hour)).timestamp())
+        _fill(db, deliveries, [(order, name, goods, address, starts_at, "scheduled")])
 
 
 def _fill(db: Connection, table: Table, rows: Sequence[tuple[object, ...]]) -> None:

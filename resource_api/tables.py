@@ -4,7 +4,17 @@ from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import JSON, Column, Engine, ForeignKey, Integer, MetaData, String, Table
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Engine,
+    ForeignKey,
+    Integer,
+    MetaData,
+    String,
+    Table,
+)
 
 metadata = MetaData()
 
@@ -55,6 +65,39 @@ orders = Table(
     Column("total", String, nullable=False),
     Column("terms", JSON, nullable=False),
     Column("status", String, nullable=False),
+)
+
+
+customers = Table(
+    "customers",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("tenant", ForeignKey("warehouses.tenant"), nullable=False),
+    # Who they are to the authorization server.
+    Column("issuer", String, nullable=False),
+    Column("subject", String, nullable=False, index=True),
+    Column("session_hash", String, nullable=False, unique=True),  # of the website's cookie
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("id", String, primary_key=True),  # the order number that the customer knows
+    Column("customer", ForeignKey("customers.id"), nullable=False, index=True),
+    Column("goods", String, nullable=False),
+    Column("address", String, nullable=False),
+    Column("starts_at", BigInteger, nullable=False),
+    Column("status", String, nullable=False),
+)
+
+callbacks = Table(
+    "callbacks",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("customer", ForeignKey("customers.id"), nullable=False),
+    Column("day", String, nullable=False),
+    Column("period", String, nullable=False),
+    Column("topic", String, nullable=False),
 )
 
 

@@ -21,7 +21,7 @@ CATALOGUE = {
     "idempotency-key-missing": Kind(
         400,
         "An Idempotency-Key is required",
-        "Send the proposal's idempotency_key in the Idempotency-Key header.",
+        "Send one. To execute, use the proposal's idempotency_key.",
     ),
     "idempotency-key-invalid": Kind(
         400,
@@ -42,6 +42,11 @@ CATALOGUE = {
     ),
     "insufficient-scope": Kind(
         403, "The token lacks a scope", "Ask the operator to grant this client the scope."
+    ),
+    "sign-in-required": Kind(
+        403,
+        "This is for a signed-in person",
+        "Ask the person to sign in, and send their session or a sign-in token.",
     ),
     "approval-required": Kind(
         403,
@@ -80,6 +85,11 @@ CATALOGUE = {
     "proposal-closed": Kind(
         409, "The proposal has ended", "It cannot be changed. Make a new proposal if need be."
     ),
+    "shadow-mode": Kind(
+        409,
+        "The API is in shadow mode",
+        "The request was valid and has been logged. Nobody was asked, and nothing was done.",
+    ),
     "revision-changed": Kind(
         412,
         "The proposal has a different revision",
@@ -104,6 +114,18 @@ CATALOGUE = {
     "precondition-required": Kind(
         428, "If-Match is required", 'Name the revision that you mean, as in If-Match: "rev-1".'
     ),
+    "too-many-calls": Kind(
+        429, "This caller has made too many calls", "Wait for Retry-After.", retryable=True
+    ),
+    "too-many-refusals": Kind(
+        429,
+        "This caller is stopped after a run of refusals",
+        "Stop, and tell a person what you were trying to do.",
+        retryable=True,
+    ),
+    "session-limit-reached": Kind(
+        429, "This session has used the tool too often", "Hand the conversation to a person."
+    ),
     "internal-error": Kind(
         500, "The API failed", "Give the X-Request-Id to the people who run this API."
     ),
@@ -117,6 +139,12 @@ CATALOGUE = {
         503,
         "The API's database cannot be used",
         "Send the same request again later, with the same Idempotency-Key.",
+        retryable=True,
+    ),
+    "timed-out": Kind(
+        504,
+        "The API took too long",
+        "This request changed nothing. Send it again later, with the same Idempotency-Key.",
         retryable=True,
     ),
 }

@@ -1,62 +1,45 @@
 """The `sayso` command."""
 
-import sys
-from pathlib import Path
+from importlib import import_module
+from typing import Any
 
 import click
 
+# With the line that --help shows, so that it need not import them all.
+COMMANDS = {
+    "demo": "Watch an agent buy stock, with you as the approver.",
+    "guard": "Look after a guarded API: its worker, and what it could not confirm.",
+}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"sayso_cli.commands.{cmd_name}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from sayso import ConfigError
+        from sayso.agent import AgentError
+        from sayso.problems import Problem
+
+        try:
+            return super().invoke(ctx)
+        except (ConfigError, AgentError) as fault:
+            raise click.ClickException(str(fault)) from None
+        except Problem as problem:
+            raise click.ClickException(f"{problem.kind.title}.") from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="sayso")
 def main() -> None:
     """Make an AI agent get a person's approval before it moves money or data."""
-
-
-@main.command()
-@click.option("--scripted", is_flag=True, help="Let a stand-in approve, and then exit.")
-@click.option("--large", is_flag=True, help="Buy enough to need two approvers with passkeys.")
-@click.option("--serve", is_flag=True, help="Run no agent, and serve until stopped. Needs --dir.")
-@click.option(
-    "--dir",
-    "folder",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Keep keys and data here, and go on with them next time. Otherwise nothing is kept.",
-)
-@click.option(
-    "--port",
-    type=click.IntRange(1, 65533),
-    default=8400,
-    show_default=True,
-    help="The server's port. The API and the supplier take the next two.",
-)
-@click.option("--database-url", metavar="URL", help="Use PostgreSQL, with a schema for each part.")
-def demo(
-    scripted: bool,
-    large: bool,
-    serve: bool,
-    folder: Path | None,
-    port: int,
-    database_url: str | None,
-) -> None:
-    """Watch an agent buy stock, with you as the approver."""
-    is_watched = sys.stdin.isatty() and sys.stdout.isatty()
-    if serve and (scripted or large):
-        raise click.UsageError("--serve runs no agent, so it takes neither --scripted nor --large.")
-    if large and (scripted or not is_watched):
-        raise click.UsageError("--large needs people at a terminal: a stand-in has no passkey.")
-    if serve and folder is None:
-        raise click.UsageError("--serve needs --dir, the directory for its data and demo.json.")
-    # Imported here, so that --help answers at once.
-    from sayso import ConfigError
-    from sayso.agent import AgentError
-    from sayso_cli.demo import command
-
-    try:
-        if serve:
-            command.serve(folder, port, database_url)
-        else:
-            command.play(
-                folder, port, database_url, scripted=scripted or not is_watched, large=large
-            )
-    except (ConfigError, AgentError) as fault:
-        raise click.ClickException(str(fault)) from None

@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 import httpx
 
 from sayso.oauth_client import client_options
+from sayso_cli.software_passkey import SoftwarePasskey
 
 
 @dataclass
@@ -37,9 +38,16 @@ def forms_on(page: httpx.Response) -> list[Form]:
 
 
 class StandIn:
-    def __init__(self, issuer: str, username: str, password: str) -> None:
+    def __init__(self, issuer: str, username: str, password: str = "") -> None:
         self._issuer, self._username, self._password = issuer, username, password
         self.http = httpx.Client(follow_redirects=True, timeout=30, **client_options(issuer))
+        self._passkey: SoftwarePasskey | None = None
+
+    def enrol(self, invitation_uri: str) -> httpx.Response:
+        """Accept an invitation with a passkey made here, which signs in too."""
+        self._passkey = SoftwarePasskey(self._issuer)
+        page = self.http.get(invitation_uri).raise_for_status()
+        return self._submit(page, forms_on(page)[0])
 
     def sign_in(self) -> httpx.Response:
         page = self.http.get(f"{self._issuer}/consent/login")
@@ -49,10 +57,14 @@ class StandIn:
     def decide(self, approval_uri: str, decision: str, comment: str = "") -> httpx.Response:
         page = self.http.get(approval_uri)
         for form in forms_on(page):
-            if decision in form.decisions:
+            if decision in form.decisions and (self._passkey or "ceremony" not in form.fields):
                 retyped = {"password": self._password} if "password" in form.fields else {}
                 return self._submit(page, form, decision=decision, comment=comment, **retyped)
         raise LookupError(f"The page does not offer {self._username} a way to {decision}.")
 
     def _submit(self, page: httpx.Response, form: Form, **typed: str) -> httpx.Response:
-        return self.http.post(page.url.join(form.action), data={**form.fields, **typed})
+        fields = {**form.fields, **typed}
+        if self._passkey and "ceremony" in fields:
+            offer = self.http.post(f"{self._issuer}/consent/challenge", data=fields)
+            fields |= self._passkey.answer(offer.raise_for_status().json())
+        return self.http.post(page.url.join(form.action), data=fields)

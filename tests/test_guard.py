@@ -1,10 +1,8 @@
-"""The guard as an adopter meets it: hooks, their transaction, and outside effects."""
+"""The guard as an adopter meets it: hooks, and their transaction."""
 
 import threading
 from contextlib import suppress
-from datetime import timedelta
 from functools import partial
-from types import SimpleNamespace
 
 import pytest
 from pydantic import BaseModel
@@ -14,41 +12,10 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from sayso import ConfigError, Money
-from sayso.guard import Draft, Guard, Refuse
+from sayso.guard import Guard
+from tests.support.adopter import Anything, adopt, describe, execute, refuse, write_order
 from tests.support.wire import ok, problem
-from tests.support.world import at_once, losing_replies, unreachable, until
-
-
-class Anything(BaseModel):
-    supplier: str
-    lines: list[dict]
-    currency: str
-
-
-def write_order(db, run):
-    row = "INSERT INTO orders VALUES (:id, :proposal, 'acme', 'prov-0193', '1', '{}', 'placed')"
-    db.execute(text(row), {"id": run.id, "proposal": run.proposal_id})
-
-
-def describe(db, args, caller):
-    return Draft(title={"es": "Comprar", "en": "Buy"}, summary={"total": Money.parse("5.00 MXN")})
-
-
-def adopt(world, options=None, **hooks):
-    guard = Guard(
-        sessions=sessionmaker(world.engines["api"]),
-        clock=world.clock,
-        worker=False,
-        **world.guard_settings,
-    )
-    hooks = {"describe": describe, "apply": write_order, **hooks}
-    guard.action("purchase", Anything, **(options or {}))(lambda: SimpleNamespace(**hooks))
-    world.restart_api(guard)
-
-
-def execute(agent):
-    purchase = agent.redeemed()
-    return purchase, agent.execute(purchase.proposal, purchase.token)
+from tests.support.world import at_once, unreachable, until
 
 
 def test_it_mounts_in_another_app_and_is_set_up_from_the_environment(world, monkeypatch):
@@ -79,23 +46,20 @@ def test_it_mounts_in_another_app_and_is_set_up_from_the_environment(world, monk
     assert len(runs) == 1 and "never shown" not in repr(runs)
 
 
-def refuse(*_):
-    raise Refuse("Not today.")
-
-
 @pytest.mark.parametrize(
     ("mishap", "expected"),
     [
         (refuse, (422, "action-refused")),
         (lambda db: {}["a secret"], (500, "internal-error")),
         (lambda db: db.commit(), (500, "internal-error")),
+        (lambda db: db.connection().commit(), (500, "internal-error")),
         (lambda db: db.rollback(), (500, "internal-error")),
         (
             lambda db: db.execute(text("INSERT INTO orders SELECT * FROM orders")),
             (500, "internal-error"),
         ),
     ],
-    ids=["refuses", "raises", "commits", "rolls back", "breaks a constraint"],
+    ids=["refuses", "raises", "commits", "commits beneath", "rolls back", "breaks a constraint"],
 )
 def test_when_apply_goes_wrong_nothing_is_spent(world, agent, mishap, expected):
     adopt(world, apply=lambda db, run: (write_order(db, run), mishap(db)))
@@ -130,81 +94,6 @@ def test_a_new_version_of_the_apis_rules_voids_the_approval(world, agent):
     assert problem(agent.execute(purchase.proposal, purchase.token)) == (412, "revision-changed")
 
 
-def test_a_definite_failure_is_undone_once(world, agent):
-    undone = []
-    adopt(world, send=refuse, undo=lambda db, run: undone.append(run.id))
-
-    purchase, response = execute(agent)
-    world.work(after=3600)
-
-    execution = ok(response, 201)
-    assert (execution["status"], execution["result"]) == ("failed", {"detail": "Not today."})
-    assert undone == [execution["id"]]
-    assert agent.state(purchase) == "failed"
-
-
-def test_a_lost_reply_is_looked_up_and_not_sent_again(world, agent):
-    with world.intercepting("supplier", "/orders", losing_replies()):
-        purchase, response = execute(agent)
-    assert ok(response, 202)["status"] == agent.state(purchase) == "unconfirmed"
-    assert agent.execute(purchase.proposal, purchase.token).status_code == 202
-
-    with world.intercepting("supplier", "/orders", unreachable):
-        world.work(after=10)
-
-    assert ok(agent.execute(purchase.proposal, purchase.token), 201)["status"] == "executed"
-    assert (agent.state(purchase), len(world.orders())) == ("executed", 1)
-
-
-def test_an_order_that_never_arrived_is_sent_again(world, agent):
-    with world.intercepting("supplier", "/orders", unreachable):
-        purchase, _ = execute(agent)
-    assert world.orders() == []
-
-    world.work(after=10)
-
-    assert (agent.state(purchase), len(world.orders())) == ("executed", 1)
-
-
-def test_where_the_other_side_cannot_deduplicate_nothing_is_sent_twice(world, agent):
-    sent = []
-
-    async def send(run):
-        sent.append(run.id)
-        raise ConnectionError
-
-    adopt(world, send=send, find=lambda run: [])
-    purchase, _ = execute(agent)
-
-    for _ in range(21):
-        world.work(after=1000)
-
-    assert (len(sent), agent.state(purchase)) == (1, "unconfirmed")
-    [parked] = world.sql("api", "SELECT * FROM sayso_outbox")
-    assert parked["due_at"] is None and "only a person" in parked["last_error"]
-
-
-def test_a_send_that_hangs_is_unconfirmed(world, agent):
-    released = threading.Event()
-    adopt(world, {"timeout": timedelta(milliseconds=50)}, send=lambda run: released.wait(30))
-
-    _, response = execute(agent)
-    released.set()
-
-    assert ok(response, 202)["status"] == "unconfirmed"
-
-
-def test_a_report_that_was_lost_is_sent_by_the_worker(world, agent):
-    with world.intercepting("server", "/oauth/report", unreachable):
-        purchase, response = execute(agent)
-    assert (response.status_code, agent.state(purchase)) == (201, "claimed")
-
-    world.work(after=10)
-
-    assert agent.state(purchase) == "executed"
-    assert world.sql("api", "SELECT id FROM sayso_outbox") == []
-
-
 def test_an_engine_in_autocommit_is_refused(world):
     engine = create_engine(world.urls["api"], isolation_level="AUTOCOMMIT")
     guard = Guard(sessions=sessionmaker(engine), **world.guard_settings)
@@ -219,10 +108,10 @@ def test_mistakes_in_a_declaration_are_refused_at_once(world):
     async def never_awaited(db, run):
         pass
 
-    with pytest.raises(ConfigError, match=r"purchase\.apply must be defined, with def"):
+    with pytest.raises(ConfigError, match=r"purchase\.apply runs in a transaction: use def"):
         adopt(world, apply=never_awaited)
     with pytest.raises(ConfigError, match="already declared"):
-        world.guard.tool("other", Anything, scope="s", path="/catalog")(describe)
+        world.guard.tool("other", Anything, risk="public_read", path="/catalog")(describe)
     with pytest.raises(ConfigError, match="https"):
         Guard(sessions=None, **world.guard_settings | {"issuer": "http://approve.example"})
 
@@ -253,49 +142,6 @@ def test_a_mounted_guard_starts_its_worker_by_itself(world, agent):
 
 
 @pytest.mark.sqlite_only
-def test_slow_sends_do_not_wait_for_one_another(world, agent):
-    together = threading.Barrier(40, timeout=30)
-    adopt(world, {"timeout": timedelta(seconds=50)}, send=lambda run: together.wait())
-    purchases = [agent.redeemed() for _ in range(40)]
-
-    responses = at_once(*(partial(agent.execute, each.proposal, each.token) for each in purchases))
-
-    assert {each.json()["status"] for each in responses} == {"executed"}
-
-
-@pytest.mark.parametrize(
-    ("looks", "state"),
-    [(None, "unconfirmed"), ([None, True], "executed"), ([None, None], "failed")],
-)
-def test_a_refused_resend_is_no_proof_that_the_first_failed(world, agent, looks, state):
-    answers, looks = [Refuse("Already refunded."), ConnectionError()], list(looks or [])
-
-    def send(run):
-        raise answers.pop()
-
-    adopt(
-        world,
-        {"deduplicated": True},
-        send=send,
-        **({"find": lambda _: looks.pop(0)} if looks else {}),
-    )
-    purchase, _ = execute(agent)
-
-    world.work(after=10)
-
-    assert agent.state(purchase) == state
-
-
-@pytest.mark.parametrize("result", [object(), {"text": "\x00"}], ids=["an object", "a NUL"])
-def test_an_effect_is_recorded_even_if_its_result_cannot_be(world, agent, result):
-    adopt(world, send=lambda run: result)
-
-    execution = ok(execute(agent)[1], 201)
-
-    assert (execution["status"], execution["result"]) == ("executed", None)
-
-
-@pytest.mark.sqlite_only
 def test_a_body_that_is_no_longer_valid_still_finds_its_execution(world, agent):
     adopt(world)
     args = {"supplier": "s", "lines": [], "currency": "USD"}
@@ -313,7 +159,9 @@ def test_a_tool_takes_an_integer_from_its_path(world, agent):
         order: int
         text: str
 
-    declare = world.guard.tool("note", Note, scope="catalog:read", method="PUT", path="/n/{order}")
+    declare = world.guard.tool(
+        "note", Note, risk="reversible_write", scope="catalog:read", method="PUT", path="/n/{order}"
+    )
     declare(lambda db, note, caller: note)
 
     assert ok(agent.api("PUT", "/n/7", json={"text": "7"})) == {"order": 7, "text": "7"}

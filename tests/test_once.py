@@ -5,10 +5,10 @@ import time
 from collections import Counter
 from functools import partial
 
-import httpx
 import pytest
 from sqlalchemy.exc import IntegrityError
 
+from sayso.guard import Breaker
 from tests.support.wire import Purchase, error, ok, problem
 from tests.support.world import at_once, pausing
 
@@ -113,10 +113,10 @@ def test_a_repeat_while_the_supplier_is_thinking_is_told_to_wait(world, agent):
     [
         "INSERT INTO orders SELECT 'x', proposal_id, tenant, supplier, total, terms, status"
         " FROM orders",
-        "INSERT INTO sayso_executions SELECT 'x', proposal_id, 'x', 'x', 'x', status, result, 0"
-        " FROM sayso_executions",
-        "INSERT INTO sayso_executions SELECT 'x', :other, approval_id, 'x', 'x', status, result, 0"
-        " FROM sayso_executions",
+        "INSERT INTO sayso_executions SELECT 'x', proposal_id, 'x', 'x', 'x', status, result, 0,"
+        " NULL, NULL FROM sayso_executions",
+        "INSERT INTO sayso_executions SELECT 'x', :other, approval_id, 'x', 'x', status, result, 0,"
+        " NULL, NULL FROM sayso_executions",
     ],
     ids=["order for a proposal", "execution of a proposal", "use of an approval"],
 )
@@ -126,24 +126,6 @@ def test_the_database_itself_refuses_a_second(world, agent, copy):
 
     with pytest.raises(IntegrityError, match=r"(?i)unique"):
         world.sql("api", copy, other=other["id"])
-
-
-@pytest.mark.parametrize(("site", "path"), [("server", "/oauth/claim"), ("supplier", "/orders")])
-def test_an_api_killed_before_it_hears_an_answer_still_makes_one_order(world, agent, site, path):
-    purchase = agent.redeemed()
-    kill = pausing(after=lambda: world.replica_process.kill())
-    with (
-        world.replica("api") as doomed,
-        world.intercepting(site, path, kill),
-        pytest.raises(httpx.TransportError),
-    ):
-        agent.execute(purchase.proposal, purchase.token, via=doomed)
-
-    world.work(after=121)  # past the dead process's lease, and the token
-    token = agent.another_token(purchase) if site == "server" else agent.scoped_token()
-
-    assert ok(agent.execute(purchase.proposal, token), 201)["status"] == "executed"
-    assert (world.prompts(), world.orders()) == (1, [purchase.proposal["id"]])
 
 
 def test_20_polls_over_two_processes_yield_one_token(world, agent):
@@ -189,6 +171,7 @@ def test_approve_raced_against_deny_has_one_winner(world, agent):
 def test_revoke_raced_against_execute_200_times(world, agent):
     world.restart_server(replace=[("scopes", "prompts_per_minute = 1000\nscopes")])
     world.restart_server(replace=[("per_minute = 240", "per_minute = 1000")])
+    world.restart_api(calls_per_minute=10_000, breaker=Breaker(refusals=1000))
     world.set_price("1.00")
     scoped, winners, jitter = agent.scoped_token(), Counter(), random.Random(4)
     head_start = 0.005  # moves towards the loser, so that the two keep arriving together

@@ -12,8 +12,9 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from authz_server.store.tables import votes
+from sayso_cli.software_passkey import PRESENT
 from tests.protocol.test_mutations import mutated
-from tests.support.authenticator import PRESENT, Authenticator, enrolled
+from tests.support.authenticator import Authenticator, enrolled
 from tests.support.wire import b64, error, ok, part_of, problem
 from tests.support.world import at_once
 
@@ -109,7 +110,7 @@ def test_assertions_that_are_refused(world, agent):
     assert post(**ana.sign_vote(purchase)).status_code == 403  # even another of her own
     bruno.browser = ana.browser = own_browser
     assert post(**bruno.sign_vote(purchase)).status_code == 403  # another person's passkey
-    ana.count = 0
+    ana.passkey.count = 0
     assert ana.approve(purchase).status_code == 403  # a counter that went back: a clone
     late = ana.sign_vote(purchase)
     world.clock.advance(600)
@@ -133,7 +134,7 @@ def test_a_malformed_credential_is_refused(world, agent):
 def test_a_passkey_signs_in_once_per_challenge_and_is_not_a_vote(world, agent):
     purchase, passkey = agent.pending(LARGE), enrolled(world, "ana")
     passkey.browser = phone = world.visitor("ana", "unused")
-    passkey.count = -1  # like the many that keep no counter
+    passkey.passkey.count = -1  # like the many that keep no counter
     world.sql("server", "UPDATE passkeys SET sign_count = 0")
     signed = {"csrf_token": passkey.csrf_token, **passkey.sign("sign-in")}
     anonymous = {"Cookie": f"sayso={phone.http.cookies['sayso']}"}

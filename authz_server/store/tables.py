@@ -16,6 +16,7 @@ from sqlalchemy import (
 )
 
 from sayso.storage.audit import AuditLog
+from sayso.storage.counters import Counters
 from sayso.storage.outbox import Outbox
 from sayso.storage.replays import Replays
 
@@ -23,7 +24,8 @@ metadata = MetaData()
 
 replays = Replays(metadata, "replays")
 audit = AuditLog(metadata, "audit")
-outbox = Outbox(metadata, "outbox")
+outbox = Outbox(metadata, "outbox", lease=120)
+counters = Counters(metadata, "counters")
 
 people = Table(
     "people",
@@ -107,14 +109,6 @@ denial_runs = Table(
     Column("audience", String, primary_key=True),
     Column("denials", Integer, nullable=False),
     Column("paused_until", BigInteger, nullable=False),
-)
-
-counters = Table(
-    "counters",
-    metadata,
-    Column("key", String, primary_key=True),
-    Column("hits", Integer, nullable=False),
-    Column("expires_at", BigInteger, nullable=False, index=True),
 )
 
 # Apart from `approvals`, so that a poll never reads a large document.

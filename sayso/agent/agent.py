@@ -1,8 +1,11 @@
 """`Agent` and `AsyncAgent`: the same exchanges, driven by a blocking or an async HTTP client."""
 
 import asyncio
+import copy
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import httpx
@@ -10,7 +13,7 @@ import httpx
 from sayso.agent.flow import Flow
 from sayso.agent.outcome import Outcome
 from sayso.agent.steps import Steps
-from sayso.agent.wire import Exchange, Wire
+from sayso.agent.wire import Answer, Exchange, Wire
 from sayso.clock import Clock
 from sayso.errors import from_environment
 from sayso.keys import KeySource, SigningKey
@@ -42,6 +45,15 @@ class _Base:
         )
         return cls(issuer=issuer, resource=resource, client_id=client_id, key=key)
 
+    def for_session(self, headers: Mapping[str, str]) -> Self:
+        """The same agent, acting for whoever is signed in: `headers` go to the API's own check.
+
+        Take them from the person's request, never from the model.
+        """
+        agent = copy.copy(self)
+        agent._steps = replace(self._steps, session=dict(headers))
+        return agent
+
     def _run(
         self,
         action: str,
@@ -53,8 +65,12 @@ class _Base:
     ) -> Exchange[Outcome]:
         if not key:
             raise ValueError("The key must name this one intention, so it cannot be empty.")
-        wait_until = self._steps.wire.clock() + wait
-        return Flow(self._steps, action, args, key, approver, message, wait_until).run()
+        return self._flow(partial(self._steps.propose, action, args, key), wait, approver, message)
+
+    def _flow(
+        self, fetch: Callable[[], Exchange[Answer]], wait: float, approver: str, message: str | None
+    ) -> Exchange[Outcome]:
+        return Flow(self._steps, fetch, approver, message, self._steps.wire.clock() + wait).run()
 
 
 class Agent(_Base):
@@ -78,9 +94,31 @@ class Agent(_Base):
         """
         return drive(self._run(action, args, key, wait, approver, message), self._http_options)
 
-    def call(self, tool: str, args: Mapping[str, Any] | None = None) -> Any:
-        """Call a tool that needs no approval. A refusal raises `AgentError`."""
-        return drive(self._steps.call(tool, args or {}), self._http_options)
+    def call(
+        self, tool: str, args: Mapping[str, Any] | None = None, *, key: str | None = None
+    ) -> Any:
+        """Call a tool that needs no approval. A refusal raises `AgentError`.
+
+        A tool that writes runs once for each `key`.
+        """
+        return drive(self._steps.call(tool, args or {}, key), self._http_options)
+
+    def open_proposals(self, action: str) -> list[str]:
+        """The ids of the proposals that are this client's to execute."""
+        return drive(self._steps.open_proposals(action), self._http_options)
+
+    def resume(
+        self,
+        action: str,
+        proposal_id: str,
+        *,
+        wait: float = 0,
+        approver: str = "role:*",
+        message: str | None = None,
+    ) -> Outcome:
+        """`run`, for a proposal that has been made: by this client, or for it to execute."""
+        read = partial(self._steps.read, action, proposal_id)
+        return drive(self._flow(read, wait, approver, message), self._http_options)
 
 
 class AsyncAgent(_Base):
@@ -99,8 +137,25 @@ class AsyncAgent(_Base):
         exchange = self._run(action, args, key, wait, approver, message)
         return await _drive_async(exchange, self._http_options)
 
-    async def call(self, tool: str, args: Mapping[str, Any] | None = None) -> Any:
-        return await _drive_async(self._steps.call(tool, args or {}), self._http_options)
+    async def call(
+        self, tool: str, args: Mapping[str, Any] | None = None, *, key: str | None = None
+    ) -> Any:
+        return await _drive_async(self._steps.call(tool, args or {}, key), self._http_options)
+
+    async def open_proposals(self, action: str) -> list[str]:
+        return await _drive_async(self._steps.open_proposals(action), self._http_options)
+
+    async def resume(
+        self,
+        action: str,
+        proposal_id: str,
+        *,
+        wait: float = 0,
+        approver: str = "role:*",
+        message: str | None = None,
+    ) -> Outcome:
+        read = partial(self._steps.read, action, proposal_id)
+        return await _drive_async(self._flow(read, wait, approver, message), self._http_options)
 
 
 def drive(exchange: Exchange[T], http_options: Mapping[str, Any]) -> T:

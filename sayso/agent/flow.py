@@ -4,9 +4,8 @@ Each step is safe to repeat, so whatever goes wrong, the way to recover is to st
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from sayso.agent.outcome import AgentError, Outcome
 from sayso.agent.steps import Steps, bound_token
@@ -15,25 +14,25 @@ from sayso.strict_json import Object
 
 MAX_ROUNDS = 4
 LONG_POLL = 30
+EXECUTOR_POLL = 2
 
 # The proposal or its approval moved on under us. Reading it again says where to.
 _START_OVER = {
     *("invalid_grant", "invalid-token", "revision-changed", "already-executed"),
-    *("superseded", "withdrawn", "executed", "unconfirmed", "failed", "claimed"),
+    *("superseded", "withdrawn", "executed", "unconfirmed", "failed", "claimed", "compensated"),
 }
 # These say nothing of whether the action ran, where `refused` says that it did not.
 _NO_VERDICT = {
     *("invalid_client", "invalid_dpop_proof", "invalid-dpop-proof", "insufficient-scope"),
-    "idempotency-key-reused",
+    *("idempotency-key-reused", "sign-in-required"),
 }
+_MAY_HAVE_RUN = {"already-executed", "executed", "unconfirmed", "claimed", "compensated"}
 
 
 @dataclass(frozen=True)
 class Flow:
     steps: Steps
-    action: str
-    args: Mapping[str, Any]
-    key: str
+    fetch_proposal: Callable[[], Exchange[Answer]]
     approver: str
     message: str | None
     wait_until: float
@@ -41,21 +40,32 @@ class Flow:
     def run(self) -> Exchange[Outcome]:
         for _ in range(MAX_ROUNDS):
             outcome = yield from self._round()
-            if outcome.status != "refused" or not outcome.problem:
-                break
-            if outcome.reason not in _START_OVER:
-                break
+            if not (outcome.problem and outcome.reason in _START_OVER):
+                return outcome
+        if outcome.reason in _MAY_HAVE_RUN:  # and yet the API has no execution: it was restored
+            return replace(_unconfirmed(outcome.detail), proposal_id=outcome.proposal_id)
         return outcome
 
     def _round(self) -> Exchange[Outcome]:
-        proposed = yield from self.steps.propose(self.action, self.args, self.key)
-        if proposed.status == 401:
-            raise proposed.error()
-        if not proposed.ok:
-            return _refused(proposed)
-        proposal = proposed.expect_ok()
-        outcome = _ended(proposal) or (yield from self._approve_and_execute(proposal))
-        return replace(outcome, proposal_id=proposal["id"])
+        while True:
+            fetched = yield from self.fetch_proposal()
+            if fetched.status == 401:
+                raise fetched.error()
+            if not fetched.ok:
+                return _refused(fetched)
+            proposal = fetched.expect_ok()
+            if outcome := _ended(proposal) or (yield from self._go_on(proposal)):
+                return replace(outcome, proposal_id=proposal["id"])
+
+    def _go_on(self, proposal: Object) -> Exchange[Outcome | None]:
+        """None when it is another client's to execute, and time to look again."""
+        wire = self.steps.wire
+        if proposal.get("executor", wire.credentials.client_id) == wire.credentials.client_id:
+            return (yield from self._approve_and_execute(proposal))
+        if (pause := min(EXECUTOR_POLL, self.wait_until - wire.clock())) > 0:
+            yield pause
+            return None
+        return _pending("It is proposed, and its executor will ask a person.")
 
     def _approve_and_execute(self, proposal: Object) -> Exchange[Outcome]:
         asked = yield from self.steps.ask(proposal, self.approver, self.message)
@@ -64,8 +74,7 @@ class Flow:
         request = asked.expect_ok()
         redeemed = yield from self._poll(request)
         if _is_pending(redeemed):
-            detail = "A person has been asked. Run this again, with the same key, to go on."
-            outcome = Outcome(status="pending", detail=detail)
+            outcome = _pending("A person has been asked.")
         elif redeemed.ok:
             outcome = yield from self._execute(proposal, bound_token(redeemed.body))
         else:
@@ -98,6 +107,10 @@ class Flow:
         return _executed(executed.expect_ok()) if executed.ok else _refused(executed)
 
 
+def _pending(cause: str) -> Outcome:
+    return Outcome(status="pending", detail=f"{cause} Run this again, with the same key, to go on.")
+
+
 def _is_pending(answer: Answer) -> bool:
     return answer.code in ("authorization_pending", "slow_down")
 
@@ -106,7 +119,10 @@ def _ended(proposal: Object) -> Outcome | None:
     if "execution" in proposal:
         return _executed(proposal["execution"])
     if (status := proposal["status"]) in ("pending_approval", "approved"):
-        return None
+        if proposal["authorization_details"]:
+            return None
+        detail = "The API is in shadow mode. Nobody was asked, and nothing was done."
+        return Outcome(status="refused", detail=detail, reason="shadow-mode")
     detail = f"The proposal is {status}. This is final."
     return Outcome(status="refused", detail=detail, reason=status, comment=proposal.get("comment"))
 
@@ -115,6 +131,9 @@ def _executed(execution: Object) -> Outcome:
     known = {"execution_id": execution["id"], "result": execution["result"]}
     if execution["status"] == "executed":
         return Outcome(status="done", detail="It was approved and executed.", **known)
+    if execution["status"] == "compensated":
+        detail = "It was executed, and has since been reversed."
+        return Outcome(status="done", detail=detail, reason="compensated", **known)
     if execution["status"] == "failed":
         detail = "It was approved, but could not be carried out."
         return Outcome(status="refused", detail=detail, reason="failed", **known)

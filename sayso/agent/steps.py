@@ -4,34 +4,50 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
 from sayso import paths
 from sayso.agent.outcome import AgentError
 from sayso.agent.wire import Answer, Exchange, Wire
-from sayso.ids import digest
+from sayso.ids import digest, new_secret
 from sayso.oauth_client import CIBA_GRANT
 from sayso.strict_json import Object
 
 _RENEW_EARLY = 30
 
 
-class Steps:
-    """What it remembers is only a cache: the API's metadata, and a token for proposing."""
+@dataclass
+class _Cache:
+    metadata: Object = field(default_factory=dict)
+    token: str = field(default="", repr=False)
+    token_expires_at: float = -math.inf
 
-    def __init__(self, wire: Wire, resource: str) -> None:
-        self.wire, self._resource = wire, resource
-        self._metadata: Object = {}
-        self._token, self._token_good_until = "", -math.inf
+
+@dataclass(frozen=True)
+class Steps:
+    wire: Wire
+    resource: str
+    session: Mapping[str, str] = field(default_factory=dict, repr=False)  # headers, for the API
+    cache: _Cache = field(default_factory=_Cache)
 
     def propose(self, action: str, args: Mapping[str, Any], key: str) -> Exchange[Answer]:
-        url = self._within_api(
-            (yield from self._declared("sayso_actions", action))["proposals_uri"]
-        )
-        # Hashed, so that any text will do as a key and none of it reaches the API's logs.
-        headers = {"Idempotency-Key": f'"{digest(key)}"'}
-        return (yield from self._as_client("POST", url, headers=headers, json=dict(args)))
+        url = yield from self._proposals_uri(action)
+        return (yield from self._as_client("POST", url, _keyed(key), json=dict(args)))
+
+    def read(self, action: str, proposal_id: str) -> Exchange[Answer]:
+        url = yield from self._proposals_uri(action)
+        return (yield from self._as_client("GET", f"{url}/{_segment(proposal_id)}"))
+
+    def open_proposals(self, action: str) -> Exchange[list[str]]:
+        url, ids = (yield from self._proposals_uri(action)), list[str]()
+        while True:
+            after = {"after": ids[-1]} if ids else {}
+            page = (yield from self._as_client("GET", url, params=after)).expect_ok()
+            ids += page["proposals"]
+            if not page["more"]:
+                return ids
 
     def ask(self, proposal: Object, approver: str, message: str | None) -> Exchange[Answer]:
         form = {
@@ -54,7 +70,7 @@ class Steps:
         url = self._within_api(proposal["execute_uri"])
         return self.wire.api("POST", url, token, headers=headers, json={"proposal": proposal["id"]})
 
-    def call(self, name: str, args: Mapping[str, Any]) -> Exchange[Any]:
+    def call(self, name: str, args: Mapping[str, Any], key: str | None = None) -> Exchange[Any]:
         tool, rest = (yield from self._declared("sayso_tools", name)), dict(args)
         try:
             url = re.sub(r"\{(\w+)\}", lambda found: _segment(rest.pop(found[1])), tool["uri"])
@@ -62,42 +78,54 @@ class Steps:
             raise AgentError(f"{name} needs {missing}.", reason="invalid-request") from None
         method = tool["method"]
         content = {"params" if method in ("GET", "DELETE") else "json": rest}
-        answer = yield from self._as_client(
-            method, self._within_api(url), repeatable=method == "GET", **content
-        )
+        headers = {} if method == "GET" else _keyed(key or new_secret())  # so it can be repeated
+        answer = yield from self._as_client(method, self._within_api(url), headers, **content)
         if not answer.ok:
             raise answer.error()
         return answer.response.json()
 
-    def _as_client(self, method: str, url: str, **options: Any) -> Exchange[Answer]:
-        answer = yield from self.wire.api(method, url, (yield from self._client_token()), **options)
+    def _as_client(
+        self, method: str, url: str, headers: Mapping[str, str] | None = None, **content: Any
+    ) -> Exchange[Answer]:
+        content["headers"] = {**self.session, **(headers or {})}
+        answer = yield from self.wire.api(method, url, (yield from self._client_token()), **content)
         if answer.code != "invalid-token":
             return answer
-        self._token_good_until = -math.inf  # the issuer's keys may have changed
-        return (yield from self.wire.api(method, url, (yield from self._client_token()), **options))
+        self.cache.token_expires_at = -math.inf  # the issuer's keys may have changed
+        return (yield from self.wire.api(method, url, (yield from self._client_token()), **content))
 
     def _client_token(self) -> Exchange[str]:
-        if self._token_good_until <= self.wire.clock():
-            form = {"grant_type": "client_credentials", "resource": self._resource}
+        cache, clock = self.cache, self.wire.clock
+        if clock() < cache.token_expires_at - _RENEW_EARLY:
+            return cache.token
+        form = {"grant_type": "client_credentials", "resource": self.resource}
+        try:
             issued = (yield from self.wire.oauth(paths.TOKEN, form)).expect_ok()
-            self._token = bound_token(issued)
-            self._token_good_until = self.wire.clock() + issued["expires_in"] - _RENEW_EARLY
-        return self._token
+        except AgentError as error:
+            if error.reason == "unavailable" and clock() < cache.token_expires_at:
+                return cache.token  # with the server down, it serves for as long as it lasts
+            raise
+        cache.token, cache.token_expires_at = bound_token(issued), clock() + issued["expires_in"]
+        return cache.token
+
+    def _proposals_uri(self, action: str) -> Exchange[str]:
+        declared = yield from self._declared("sayso_actions", action)
+        return self._within_api(declared["proposals_uri"])
 
     def _declared(self, kind: str, name: str) -> Exchange[Object]:
-        if name not in self._metadata.get(kind, {}):
-            url = self._resource + paths.RESOURCE_METADATA
+        if name not in self.cache.metadata.get(kind, {}):
+            url = self.resource + paths.RESOURCE_METADATA
             metadata = (yield from self.wire.get(url)).expect_ok()
-            if metadata.get("resource") != self._resource:  # RFC 9728 §3.3
+            if metadata.get("resource") != self.resource:  # RFC 9728 §3.3
                 raise AgentError(f"{url} describes another API.", reason="unexpected")
-            self._metadata = metadata
-        if name not in (offered := self._metadata.get(kind, {})):
+            self.cache.metadata = metadata
+        if name not in (offered := self.cache.metadata.get(kind, {})):
             known = ", ".join(offered) or "none"
             raise AgentError(f"The API has no {name!r}. It offers: {known}.", reason="not-found")
         return dict(offered[name])
 
     def _within_api(self, url: str) -> str:
-        if not url.startswith(f"{self._resource}/"):
+        if not url.startswith(f"{self.resource}/"):
             raise AgentError("The API named a URL outside itself.", reason="unexpected")
         return url
 
@@ -106,6 +134,11 @@ def bound_token(issued: Object) -> str:
     if str(issued.get("token_type")).lower() != "dpop":  # RFC 9449 §5
         raise AgentError("The server issued a token that is not bound.", reason="unexpected")
     return str(issued["access_token"])
+
+
+def _keyed(key: str) -> dict[str, str]:
+    """Hashed, so that any text will do as a key and none of it reaches the API's logs."""
+    return {"Idempotency-Key": f'"{digest(key)}"'}
 
 
 def _segment(value: object) -> str:

@@ -82,22 +82,20 @@ class Wire:
         token: str,
         *,
         headers: Mapping[str, str] | None = None,
-        repeatable: bool = True,
         **content: Any,
     ) -> Exchange[Answer]:
         def build(nonce: str | None) -> httpx.Request:
             proof = dpop.prove(self._proof_key, method, url, self.clock(), token, nonce)
-            sent = {**(headers or {}), "Authorization": f"DPoP {token}", "DPoP": proof}
+            sent = httpx.Headers(headers)
+            sent.update({"Authorization": f"DPoP {token}", "DPoP": proof})
             return httpx.Request(method, url, headers=sent, **content)
 
-        return self._send("api", build, repeatable=repeatable)
+        return self._send("api", build)
 
     def get(self, url: str) -> Exchange[Answer]:
         return self._send("api", lambda _: httpx.Request("GET", url))
 
-    def _send(
-        self, peer: str, build: Callable[[str | None], httpx.Request], *, repeatable: bool = True
-    ) -> Exchange[Answer]:
+    def _send(self, peer: str, build: Callable[[str | None], httpx.Request]) -> Exchange[Answer]:
         """Each attempt is built anew, since a proof and an assertion work only once."""
         for attempt in range(1, ATTEMPTS + 1):
             request = build(self._nonces.get(peer))
@@ -108,7 +106,7 @@ class Wire:
                 continue
             if answer and not _is_transient(answer):
                 return answer
-            if attempt == ATTEMPTS or not repeatable:
+            if attempt == ATTEMPTS:
                 break
             yield _pause_before_retry(answer, attempt)
         detail = answer.detail if answer else f"{request.url} did not answer."
@@ -121,7 +119,7 @@ class Wire:
 
 
 def _is_transient(answer: Answer) -> bool:
-    return answer.status in (429, 502, 503, 504) or answer.code == "request-in-progress"
+    return bool(answer.body.get("retryable", answer.status in (429, 502, 503, 504)))
 
 
 def _pause_before_retry(answer: Answer | None, attempt: int) -> float:

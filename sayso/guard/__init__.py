@@ -1,7 +1,19 @@
 """Put an action of your API behind a person's approval."""
 
+from sayso.guard.breaker import Breaker
 from sayso.guard.guard import Guard
-from sayso.guard.hooks import Caller, Draft, NotFound, Refuse, Run
+from sayso.guard.hooks import Caller, Draft, NotFound, Person, Refuse, Run, Unconfirmed
 from sayso.guard.limits import Limit
 
-__all__ = ["Caller", "Draft", "Guard", "Limit", "NotFound", "Refuse", "Run"]
+__all__ = [
+    "Breaker",
+    "Caller",
+    "Draft",
+    "Guard",
+    "Limit",
+    "NotFound",
+    "Person",
+    "Refuse",
+    "Run",
+    "Unconfirmed",
+]

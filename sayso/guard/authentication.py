@@ -1,11 +1,12 @@
 """Step 1 of every call: the access token (RFC 9068 §4) and its proof (RFC 9449 §7)."""
 
+from dataclasses import dataclass, field
+
 from starlette.requests import Request
 
 from sayso import access_token, dpop, jose, paths
 from sayso.access_token import AccessToken
 from sayso.errors import Invalid
-from sayso.guard import tables
 from sayso.guard.runtime import Runtime
 from sayso.problems import Problem
 from sayso.storage.audit import Trail
@@ -21,10 +22,17 @@ _CHALLENGE_ERRORS = {
 }
 
 
-async def authenticate(
-    runtime: Runtime, request: Request, url: str, trail: Trail
-) -> tuple[AccessToken, str]:
-    """The verified token, and its text. `url` is this request's public URL."""
+@dataclass(frozen=True)
+class Credential:
+    """A good token. Its proof has passed every check but that it is new, which admission makes."""
+
+    token: AccessToken
+    presented: str = field(repr=False)
+    proof: dpop.Proof | None  # None with a bearer token
+
+
+async def authenticate(runtime: Runtime, request: Request, url: str, trail: Trail) -> Credential:
+    """`url` is this request's public URL."""
     scheme, presented = _credentials(request)
     token = await _verify_token(runtime, presented)
     trail.tenant, trail.client_id, trail.token_id = token.tenant, token.client_id, token.id
@@ -33,7 +41,7 @@ async def authenticate(
     if token.thumbprint is None:
         _check_bearer_is_allowed(runtime, scheme)
         trail.credential = "bearer"
-        return token, presented
+        return Credential(token, presented, None)
     if scheme != "dpop":  # §7.2
         raise Problem("invalid-token", "This token is bound to a key. Use the DPoP scheme.")
     proof = _verify_proof(runtime, request, url, presented)
@@ -41,10 +49,7 @@ async def authenticate(
         raise Problem("invalid-token", "The token is bound to another key than the proof's.")
     if runtime.nonces and not runtime.nonces.accepts(proof.nonce, runtime.clock()):
         raise Problem("use-dpop-nonce")
-    if not await runtime.step(trail, lambda step: tables.replays.spend(step.db, proof.once)):
-        raise Problem("invalid-dpop-proof", "The proof has been used before.")
-    trail.credential = proof.thumbprint
-    return token, presented
+    return Credential(token, presented, proof)
 
 
 def check_unexpired(token: AccessToken, now: float) -> None:
@@ -80,7 +85,7 @@ def _check_is_for_us_now(runtime: Runtime, token: AccessToken) -> None:
 
 
 def _check_bearer_is_allowed(runtime: Runtime, scheme: str) -> None:
-    if not runtime.accept_bearer_tokens:
+    if not runtime.options.accept_bearer_tokens:
         raise Problem("invalid-token", "This API takes only tokens that are bound to a key.")
     if scheme != "bearer":
         raise Problem("invalid-token", "This token is not bound to a key. Use the Bearer scheme.")
@@ -100,7 +105,7 @@ def challenge(runtime: Runtime, request: Request, problem: Problem) -> str | Non
         return None
     metadata = f'resource_metadata="{runtime.resource}{paths.RESOURCE_METADATA}"'
     schemes = {"DPoP": [f'algs="{" ".join(jose.ALGORITHMS)}"', metadata]}
-    if runtime.accept_bearer_tokens:
+    if runtime.options.accept_bearer_tokens:
         schemes["Bearer"] = [metadata]
     if tried := request.headers.get("Authorization", "").lower():
         name = "Bearer" if tried.startswith("bearer") and "Bearer" in schemes else "DPoP"

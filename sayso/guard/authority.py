@@ -20,6 +20,7 @@ from sayso.strict_json import Object
 log = logging.getLogger("sayso")
 
 TIMEOUT = 5
+LEFT_ALONE_AFTER_TIMEOUT = 10  # or, while it hangs, each read would wait for it in turn
 KEYS_FRESH_FOR = 300
 KEYS_RETRY_AFTER = 10  # so that tokens with invented key ids cannot make us flood the server
 
@@ -29,7 +30,7 @@ class Authority:
         self._credentials, self._clock = credentials, clock
         self._http: tuple[asyncio.AbstractEventLoop, httpx.AsyncClient] | None = None
         self._keys: list[PublicKey] = []
-        self._keys_fetched_at = -math.inf
+        self._keys_fetched_at = self._timed_out_at = -math.inf
 
     async def keys(self, wanted_id: object) -> list[PublicKey]:
         """The issuer's keys. While it is down, the last ones that we saw go on serving."""
@@ -50,9 +51,13 @@ class Authority:
 
     async def approval(self, fingerprint: str) -> Object:
         """The approval's status, with no `state` if nobody has asked for it yet."""
+        if self._is_hanging:
+            raise Problem("authorization-unavailable")
         return await self._call(paths.APPROVAL, {"fingerprint": fingerprint})
 
     async def deliver_report(self, message: Message) -> None:
+        if self._is_hanging:
+            raise Retry("The authorization server does not answer.")
         us = self._credentials
         signed = Report(**message.payload).sign(us.key, us.client_id, us.issuer, self._clock())
         try:
@@ -64,6 +69,10 @@ class Authority:
         if self._http:
             await self._http[1].aclose()
         self._http = None
+
+    @property
+    def _is_hanging(self) -> bool:
+        return self._clock() < self._timed_out_at + LEFT_ALONE_AFTER_TIMEOUT
 
     async def _fetch_keys(self) -> None:
         self._keys_fetched_at = self._clock()
@@ -80,6 +89,8 @@ class Authority:
             except (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
                 response = await self._send(path, form)  # an idle connection was closed under us
         except httpx.HTTPError as failure:
+            if isinstance(failure, httpx.TimeoutException):
+                self._timed_out_at = self._clock()
             raise _unavailable(path, type(failure).__name__) from None
         body = json_of(response)
         if path == paths.APPROVAL and body.get("error") == "not_found":

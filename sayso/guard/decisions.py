@@ -9,7 +9,7 @@ from sayso.clock import from_rfc3339
 from sayso.guard import limits, proposals, tables
 from sayso.guard.proposals import Proposal
 from sayso.guard.runtime import Runtime
-from sayso.guard.store import Step
+from sayso.guard.step import Step
 from sayso.ids import new_id
 from sayso.problems import Problem
 from sayso.storage.audit import Trail

@@ -1,16 +1,16 @@
 """What an adopter has declared: actions, which need approval, and tools, which need a scope."""
 
-import inspect
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 from pydantic import BaseModel, ValidationError
-from sqlalchemy.orm import Session
 
-from sayso.guard.hooks import Caller, Draft, Run
+from sayso.guard.hooks import Caller, Run
 from sayso.guard.limits import Limit
+from sayso.guard.risks import RiskClass
 from sayso.ids import digest
 from sayso.problems import Problem
 from sayso.revision import MAX_NOTE
@@ -22,28 +22,59 @@ MAX_ERRORS = 50
 class Hooks(Protocol):
     """`send(run)`, `find(run)` and `undo(db, run)` are optional."""
 
-    def describe(self, db: Session, args: Any, caller: Caller, /) -> Draft: ...
+    def describe(self, db: Any, args: Any, caller: Caller, /) -> Any: ...
 
-    def apply(self, db: Session, run: Run, /) -> Any: ...
+    def apply(self, db: Any, run: Run, /) -> Any: ...
 
 
-@dataclass(frozen=True)
-class Action:
+@dataclass(frozen=True, kw_only=True)
+class Declared:
     name: str
+    description: str
     model: type[BaseModel]
+    version: str
+    risk: RiskClass
+    scope: str | None
+    needs_person: bool
+    calls_per_session: int
+    timeout: float
+    shadow: bool
+
+    @property
+    def schema(self) -> Object:
+        """The arguments' JSON Schema, as strict as `validated` is."""
+        schema = {"properties": {}, **self.model.model_json_schema()}
+        for each in (schema, *schema.get("$defs", {}).values()):
+            if "properties" in each:
+                each["additionalProperties"] = False
+        return schema
+
+    def describe_for_agents(self, resource: str) -> Object:
+        return {
+            "description": self.description,
+            "risk": self.risk.name,
+            "version": self.version,
+            "scope": self.scope,
+            "needs_person": self.needs_person,
+            "schema": self.schema,
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action(Declared):
     hooks: Hooks
-    scope: str
     proposals_path: str
     executions_path: str
     limits: Sequence[Limit]
-    version: str
+    executor: str | None
     expires_in: int
-    timeout: float
-    deduplicated: bool
+    deduplicated: bool | Callable[[Run], Any]
+    max_attempts: int
 
-    @property
+    @cached_property
     def policy(self) -> str:
-        return "sha256:" + digest(self.name, self.version, [repr(each) for each in self.limits])
+        limits = [repr(each) for each in self.limits]
+        return "sha256:" + digest(self.name, self.version, limits, self.executor)
 
     def optional_hook(self, name: str) -> Callable[..., Any] | None:
         return getattr(self.hooks, name, None)
@@ -57,36 +88,39 @@ class Action:
             body = {name: value for name, value in body.items() if name != "reason"}
         return validated(self.model, body), reason or None
 
-    def describe_for_agents(self, resource: str) -> Object:
-        schema = _schema(self.model)
+    @property
+    def schema(self) -> Object:
+        schema = super().schema
         reason = {"type": "string", "maxLength": MAX_NOTE, "description": "Shown to the approver."}
         schema["properties"].setdefault("reason", reason)
+        return schema
+
+    def describe_for_agents(self, resource: str) -> Object:
         return {
-            "description": inspect.getdoc(type(self.hooks)) or "",
-            "scope": self.scope,
-            "schema": schema,
+            **super().describe_for_agents(resource),
             "proposals_uri": resource + self.proposals_path,
             "executions_uri": resource + self.executions_path,
         }
 
 
-@dataclass(frozen=True)
-class Tool:
-    name: str
-    model: type[BaseModel]
-    function: Callable[[Session, Any, Caller], Any]
-    scope: str
+@dataclass(frozen=True, kw_only=True)
+class Tool(Declared):
+    function: Callable[[Any, Any, Caller], Any]
     method: str
     path: str
 
+    @property
+    def takes_query(self) -> bool:
+        return self.method in ("GET", "DELETE")
+
+    @property
+    def needs_key(self) -> bool:
+        """The other methods are idempotent by their nature, or say what the state is to be."""
+        return self.risk.writes and self.method == "POST"
+
     def describe_for_agents(self, resource: str) -> Object:
-        return {
-            "description": inspect.getdoc(self.function) or "",
-            "scope": self.scope,
-            "schema": _schema(self.model),
-            "method": self.method,
-            "uri": resource + self.path,
-        }
+        route = {"method": self.method, "uri": resource + self.path}
+        return super().describe_for_agents(resource) | route
 
 
 def validated(model: type[BaseModel], values: Object, *, from_text: bool = False) -> BaseModel:
@@ -107,7 +141,3 @@ def invalid(faults: Iterable[tuple[Sequence[str | int], str]]) -> Problem:
 def _pointer(path: Sequence[str | int]) -> str:
     """RFC 6901."""
     return "".join("/" + str(part)[:100].replace("~", "~0").replace("/", "~1") for part in path)
-
-
-def _schema(model: type[BaseModel]) -> Object:
-    return {"properties": {}, **model.model_json_schema(), "additionalProperties": False}

@@ -3,116 +3,153 @@
 Only a first attempt is known not to have had an effect. Every later one looks before it sends.
 """
 
-import asyncio
-import inspect
 import logging
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from sayso.guard import executions, proposals
+from sayso.guard import executions, outside, proposals, tables
 from sayso.guard.declarations import Action
 from sayso.guard.executions import UNSETTLED
 from sayso.guard.hooks import Refuse, Run
+from sayso.guard.proposals import Proposal
 from sayso.guard.runtime import Runtime
-from sayso.guard.store import Step
+from sayso.guard.step import Step
 from sayso.storage.audit import Trail
 from sayso.storage.outbox import GiveUp, Message, Retry
 
 log = logging.getLogger("sayso")
 
-# With the outbox's backoff this is about three hours. Then it waits for a person.
-MAX_ATTEMPTS = 20
-
-# Started as needed. In asyncio's small shared pool, a call could time out before it was made.
-_THREADS = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="sayso-effect")
+DEFAULT_ATTEMPTS = 12  # with the outbox's backoff, about three quarters of an hour
+_LEASE_MARGIN = 5
+_MOST_CALLS = 4  # to reconcile: find, ask whether it deduplicates, send, and find again
 
 
 async def deliver(runtime: Runtime, message: Message) -> None:
-    trail = Trail(message.id)
+    """One attempt. After the last, the execution goes to a person."""
+    trail, execution_id = Trail(message.id), message.payload["execution_id"]
+    action = runtime.actions.get(message.payload["action"])
+    try:
+        if action is None:
+            raise Retry("This process does not know the action.")
+        if effect := await _take(runtime, trail, action, message):
+            await effect.attempt(message)
+    except Exception as failure:
+        attempts = action.max_attempts if action else DEFAULT_ATTEMPTS
+        if message.attempts < attempts and not isinstance(failure, GiveUp):
+            raise
+        why = str(failure) if isinstance(failure, Retry | GiveUp) else type(failure).__name__
+        await runtime.step(trail, lambda step: _refer(step, message, execution_id, why))
 
-    def load(step: Step) -> _Effect | None:
-        execution = executions.get(step, id=message.payload["execution_id"])
-        proposal = proposals.get(step, execution.proposal_id)
-        trail.approval_id, trail.client_id = execution.approval_id, proposal.revision.executor
-        action = runtime.actions[proposal.revision.type]
-        effect = _Effect(runtime, trail, action, execution.as_run(proposal))
-        return effect if proposal.status in UNSETTLED else None
 
-    if effect := await runtime.step(trail, load):
-        await (effect.send(is_first=True) if message.attempts == 1 else effect.reconcile())
+async def _take(
+    runtime: Runtime, trail: Trail, action: Action, message: Message
+) -> "Effect | None":
+    def load(step: Step) -> Effect | None:
+        calls = 1 if _is_first(message) else _MOST_CALLS
+        lease = calls * action.timeout + _LEASE_MARGIN
+        tables.outbox.postpone(step.db, message, due_at=step.now + lease)
+        proposal, execution = executions.with_proposal(step, message.payload["execution_id"])
+        is_ours = execution.status in UNSETTLED and not execution.referral
+        return Effect(runtime, trail, action, execution.as_run(proposal)) if is_ours else None
+
+    return await runtime.step(trail, load)
+
+
+def _is_first(message: Message) -> bool:
+    return message.attempts == 1 and not message.payload.get("resend")
+
+
+def _refer(step: Step, message: Message, execution_id: str, why: str) -> None:
+    proposal, execution = executions.with_proposal(step, execution_id)
+    tables.outbox.remove(step.db, message)
+    if execution.status in UNSETTLED and not execution.referral:
+        if execution.status == "executing":
+            executions.settle(step, proposal, execution, "unconfirmed", None)
+        executions.set_referral(step, execution, why)
+        step.audit("execution", "referred", why)
+        step.send_after_commit("alert", {"execution_id": execution_id})
 
 
 @dataclass(frozen=True)
-class _Effect:
+class Effect:
     runtime: Runtime
     trail: Trail
     action: Action
     run: Run
 
-    async def send(self, *, is_first: bool) -> None:
+    async def attempt(self, message: Message) -> None:
+        if message.attempts == 1:  # the first of all, or the one that a person asked for
+            await self._send(is_first=_is_first(message))
+        else:
+            await self._reconcile()
+
+    async def _send(self, *, is_first: bool) -> None:
         try:
             result = await self._call("send")
         except Refuse as refusal:
             # "Already done" is a refusal too, so a second one proves nothing about the first.
             if not is_first and not self._can_look:
-                raise self._needs_a_person() from None
-            if not is_first and await self._found():
-                return
-            await self._record("failed", {"detail": refusal.detail})
+                raise GiveUp("It was sent again and refused, maybe as a duplicate.") from None
+            if is_first or not await self.look():
+                await self._record("failed", {"detail": refusal.detail})
         except Exception as failure:
             await self._record("unconfirmed")
             raise self._no_answer("send", failure) from None
         else:
             await self._record("executed", result)
 
-    async def reconcile(self) -> None:
+    async def _reconcile(self) -> None:
         await self._record("unconfirmed")  # after a crash it still reads `executing`
-        if self._can_look and await self._found():
+        if await self.look():
             return
-        if not self.action.deduplicated:  # the first call may yet arrive, and act beside a second
-            raise self._needs_a_person()
-        await self.send(is_first=False)
+        if await self._is_deduplicated():
+            await self._send(is_first=False)
+        elif self._can_look:  # the first call may yet arrive, and act beside a second
+            raise Retry("The other side has no record of it, and sending again could double it.")
+        else:
+            raise GiveUp("There was no answer, and it cannot be looked up or safely sent again.")
 
     @property
     def _can_look(self) -> bool:
         return self.action.optional_hook("find") is not None
 
-    async def _found(self) -> bool:
-        """Whether the other side has it. An empty answer, such as no search hits, is a no."""
+    async def look(self) -> bool:
+        """Record it if the other side has it. An empty answer, such as no search hits, is a no."""
         try:
-            found = await self._call("find")
+            found = self._can_look and await self._call("find")
         except Exception as failure:
             raise self._no_answer("find", failure) from None
         if found:
             await self._record("executed", None if found is True else found)
         return bool(found)
 
-    def _needs_a_person(self) -> Exception:
-        advice = f"{self.run.id} is unconfirmed, and only a person can say what happened."
-        return Retry(advice) if self._can_look else GiveUp(advice)
+    async def _is_deduplicated(self) -> bool:
+        if not callable(answer := self.action.deduplicated):
+            return answer
+        try:
+            return await outside.call(answer, self.run, self.action.timeout) is True
+        except Exception as failure:
+            raise self._no_answer("deduplicated", failure) from None
 
     async def _call(self, name: str) -> Any:
-        hook: Callable[[Run], Any] = getattr(self.action.hooks, name)
-        async with asyncio.timeout(self.action.timeout):
-            if inspect.iscoroutinefunction(hook):
-                return await hook(self.run)
-            return await asyncio.get_running_loop().run_in_executor(_THREADS, hook, self.run)
+        return await outside.call(getattr(self.action.hooks, name), self.run, self.action.timeout)
 
     async def _record(self, status: str, result: Any = None) -> None:
-        def settle(step: Step) -> None:
+        def record(step: Step) -> None:
             proposal = proposals.get(step, self.run.proposal_id)
-            if proposal.status not in UNSETTLED or proposal.status == status:
-                return  # another worker was first
-            if status == "failed" and (undo := self.action.optional_hook("undo")):
-                step.call_hook(undo, self.run)
-            executions.settle(step, proposal, self.run.id, status, result)
+            if proposal.status in UNSETTLED and proposal.status != status:  # or another was first
+                self.settle(step, proposal, status, result)
 
-        await self.runtime.step(self.trail, settle)
+        await self.runtime.step(self.trail, record)
+
+    def settle(self, step: Step, proposal: Proposal, status: str, result: Any) -> None:
+        """A failure is undone in the transaction that records it, and so exactly once."""
+        if status == "failed" and (undo := self.action.optional_hook("undo")):
+            step.call_hook(undo, self.run, timeout=self.action.timeout)
+        executions.settle(step, proposal, executions.get(step, id=self.run.id), status, result)
 
     def _no_answer(self, hook: str, failure: Exception) -> Retry:
         # The kind only: an HTTP client's message may hold a URL with a secret in it.
-        cause = f"{hook} of {self.run.id} got no answer: {type(failure).__name__}."
-        log.warning("%s", cause)
+        cause = f"{hook} got no answer ({type(failure).__name__})."
+        log.warning("%s: %s", self.run.id, cause)
         return Retry(cause)

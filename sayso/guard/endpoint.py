@@ -1,104 +1,78 @@
-"""What every guarded route does around its handler: authenticate, audit, answer."""
+"""What every guarded route does around its handler: authenticate, admit, audit, answer."""
 
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
 from urllib.parse import quote
 
+from starlette.background import BackgroundTask
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from sayso import strict_json, web
-from sayso.access_token import AccessToken
+from sayso import web
 from sayso.errors import Invalid
+from sayso.guard import admission, breaker
 from sayso.guard.authentication import authenticate, challenge
-from sayso.guard.hooks import Caller, Refuse, problem_for
+from sayso.guard.call import Call
+from sayso.guard.declarations import Declared
+from sayso.guard.hooks import Refuse, problem_for
 from sayso.guard.runtime import Runtime
-from sayso.guard.store import Step
+from sayso.guard.step import Step
+from sayso.guard.stopwatch import TimedOut
 from sayso.problems import Problem
 from sayso.storage.audit import Trail
-from sayso.strict_json import Object
 
 log = logging.getLogger("sayso")
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Call:
-    """A request whose token and proof are good."""
-
-    runtime: Runtime
-    request: Request
-    body: bytes
-    token: AccessToken
-    presented_token: str = field(repr=False)
-    trail: Trail
+class Operation:
+    method: str
+    path: str
+    verb: str
+    declared: Declared
+    handler: Callable[[Call], Awaitable[Response]]
 
     @property
-    def caller(self) -> Caller:
-        token = self.token
-        # An execution token's subject is an approver, not someone whom the client acts for.
-        is_sign_in = token.approval_id is not None and token.details is None
-        person = {"iss": self.runtime.issuer, "sub": token.subject} if is_sign_in else None
-        return Caller(client_id=token.client_id, tenant=token.tenant, on_behalf_of=person)
-
-    def require_scope(self, scope: str) -> None:
-        if self.token.details is not None:
-            raise Problem("insufficient-scope", "An execution token only executes.", scope=scope)
-        if scope not in self.token.scopes:
-            raise Problem("insufficient-scope", f"This needs the scope {scope}.", scope=scope)
-
-    def json(self) -> Object:
-        if web.media_type(self.request) != "application/json":
-            raise Problem("unsupported-media-type")
-        try:
-            return strict_json.load_object(self.body, "The body")
-        except Invalid as fault:
-            errors = [{"pointer": "", "detail": str(fault)}]
-            raise Problem("invalid-request", str(fault), errors=errors) from None
-
-    async def step(self, work: Callable[[Step], T]) -> T:
-        return await self.runtime.step(self.trail, work)
-
-
-Handler = Callable[[Call], Awaitable[Response]]
+    def event(self) -> str:
+        return f"{self.declared.name}.{self.verb}"
 
 
 @dataclass(frozen=True)
 class Endpoint:
     runtime: Runtime
     path: str
-    handlers: dict[str, tuple[str, Handler]]  # by method: the audit event, and the handler
+    operations: dict[str, Operation] = field(default_factory=dict)  # by method
 
     async def serve(self, request: Request) -> Response:
-        trail = Trail(web.request_id(request))
-        event, handler = self.handlers.get(request.method, ("request", None))
+        trail, call = Trail(web.request_id(request)), None
+        operation = self.operations.get(request.method)
         try:
-            if handler is None:
+            if operation is None:
                 raise Problem("method-not-allowed")
-            response = await handler(await self._admit(request, trail))
+            call = await self._admit(request, trail, operation.declared)
+            response = await operation.handler(call)
         except Exception as failure:
-            problem = _problem_for(failure, trail)
-            await self._audit_refusal(event, trail, problem)
-            response = problem_response(self.runtime, request, problem)
-            if handler is None:
-                response.headers["Allow"] = ", ".join(self.handlers)
+            response = await self._refuse(request, trail, call, _problem_for(failure, trail))
+        if operation is None:
+            response.headers["Allow"] = ", ".join(self.operations)
         if self.runtime.nonces:  # RFC 9449 §9
             response.headers["DPoP-Nonce"] = self.runtime.nonces.current(self.runtime.clock())
         return response
 
-    async def _admit(self, request: Request, trail: Trail) -> Call:
-        try:
-            body = await web.read_body(request)
-        except Invalid as fault:
-            name = "request-too-large" if isinstance(fault, web.TooLarge) else "invalid-request"
-            raise Problem(name, str(fault)) from None
-        token, presented = await authenticate(self.runtime, request, self._url(request), trail)
+    async def _admit(self, request: Request, trail: Trail, declared: Declared) -> Call:
+        runtime = self.runtime
+        trail.tool, trail.tool_version = declared.name, declared.version
+        trail.risk = declared.risk.name
+        body = await _read_body(request)
+        credential = await authenticate(runtime, request, self._url(request), trail)
+        admitted = await runtime.step(
+            trail, lambda step: admission.admit(step, runtime, request, credential, declared)
+        )
         if not all(each.isprintable() and len(each) < 256 for each in request.path_params.values()):
             raise Problem("not-found")
-        return Call(self.runtime, request, body, token, presented, trail)
+        return Call(runtime, request, body, credential, admitted, trail)
 
     def _url(self, request: Request) -> str:
         """The configured URL, then this route's part of the path as the client spelled it."""
@@ -106,12 +80,36 @@ class Endpoint:
         segments = raw.decode("latin-1").partition("?")[0].split("/")[-self.path.count("/") :]
         return "/".join([self.runtime.resource, *segments])
 
-    async def _audit_refusal(self, event: str, trail: Trail, problem: Problem) -> None:
-        if trail.token_id or self.runtime.anonymous.allows(self.runtime.clock()):
-            with suppress(Problem):  # it is refused either way, and the store has logged why
-                await self.runtime.step(
-                    trail, lambda step: step.audit(event, problem.name, problem.cause or None)
-                )
+    async def _refuse(
+        self, request: Request, trail: Trail, call: Call | None, problem: Problem
+    ) -> Response:
+        runtime, operation = self.runtime, self.operations.get(request.method)
+
+        def write(step: Step) -> None:
+            event = operation.event if operation else "request"
+            step.audit(event, problem.name, problem.cause or None)
+            if call:
+                breaker.note_refusal(step, runtime.options.breaker, call.admitted.account, problem)
+
+        async def record() -> None:
+            if trail.token_id or runtime.anonymous.allows(runtime.clock()):
+                with suppress(Problem):  # it is refused either way, and the store has logged why
+                    await runtime.step(trail, write)
+
+        response = problem_response(runtime, request, problem)
+        if problem.name == "timed-out":  # on SQLite the late hook may still hold the one lock
+            response.background = BackgroundTask(record)
+        else:
+            await record()
+        return response
+
+
+async def _read_body(request: Request) -> bytes:
+    try:
+        return await web.read_body(request)
+    except Invalid as fault:
+        name = "request-too-large" if isinstance(fault, web.TooLarge) else "invalid-request"
+        raise Problem(name, str(fault)) from None
 
 
 def _problem_for(failure: Exception, trail: Trail) -> Problem:
@@ -119,13 +117,19 @@ def _problem_for(failure: Exception, trail: Trail) -> Problem:
         return failure
     if isinstance(failure, Refuse):
         return problem_for(failure)
+    if isinstance(failure, TimedOut):
+        log.warning("%s: %s timed out.", trail.request_id, trail.tool)
+        return Problem("timed-out")
     log.error("%s failed.", trail.request_id, exc_info=failure)
     return Problem("internal-error")
 
 
 def problem_response(runtime: Runtime, request: Request, problem: Problem) -> Response:
-    headers = {"Retry-After": "1"} if problem.kind.retryable else {}
+    body, headers = problem.to_json(runtime.resource, web.request_id(request)), {}
+    if problem.kind.retryable:
+        headers["Retry-After"] = str(body.get("retry_after", 1))
     if value := challenge(runtime, request, problem):
         headers["WWW-Authenticate"] = value
-    body = problem.to_json(runtime.resource, web.request_id(request))
+    if (contact := runtime.options.contact) and problem.kind.status in (429, 500, 503, 504):
+        body |= {"contact": contact, "detail": f"{problem} If it cannot wait, contact {contact}."}
     return JSONResponse(body, problem.kind.status, headers, "application/problem+json")

@@ -6,20 +6,20 @@ Nothing before step 5 touches the approval.
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from pydantic import BaseModel, Field
 from starlette.responses import JSONResponse, Response
 
-from sayso.guard import decisions, executions, headers, limits, proposals, proposing
+from sayso.guard import decisions, executions, headers, limits, proposals, proposing, reversals
 from sayso.guard.authentication import check_unexpired
+from sayso.guard.call import Call
 from sayso.guard.declarations import Action, validated
-from sayso.guard.endpoint import Call
 from sayso.guard.executions import UNSETTLED, Execution
 from sayso.guard.hooks import Refuse, problem_for
 from sayso.guard.proposals import Proposal, Wish
-from sayso.guard.store import Step
+from sayso.guard.step import Replayed, Step
 from sayso.ids import digest, new_id
 from sayso.problems import Problem
 from sayso.report import OUTCOMES
@@ -46,26 +46,15 @@ class Attempt:
         return digest(self.action.name, self.proposal_id, self.tags)
 
 
-class _Replay(Exception):
-    """Ends the attempt from any step: this key's execution exists, and its answer is ours."""
-
-    def __init__(self, execution: Execution) -> None:
-        self.execution = execution
-
-
 async def execute(action: Action, call: Call) -> Response:
     attempt = _read_headers_and_body(action, call)  # step 2
     try:
         await _check_before_claiming(attempt)  # steps 3 and 4
         await _claim(attempt)  # step 5
         execution = await call.step(lambda step: _commit(step, attempt))  # steps 6 and 7
-    except _Replay as replay:
-        earlier = replay.execution
-        await call.step(lambda step: step.audit("execution", "replayed", earlier.id))
-        return _answer(attempt, earlier, {"Idempotent-Replayed": "true"})
-    with suppress(Problem):  # it has begun, so an error here must not say that it has not
-        execution = await call.step(lambda step: executions.get(step, id=execution.id))
-    return _answer(attempt, execution, {})
+    except Replayed as earlier:
+        return _answer(attempt, earlier.result, headers.REPLAYED)
+    return _answer(attempt, await _as_it_stands(call, execution), {})
 
 
 async def read(action: Action, call: Call) -> Response:
@@ -79,8 +68,7 @@ async def read(action: Action, call: Call) -> Response:
 
 
 def _read_headers_and_body(action: Action, call: Call) -> Attempt:
-    key = call.trail.idempotency_key = headers.idempotency_key(call.request.headers)
-    if key is None:
+    if (key := call.idempotency_key()) is None:
         raise Problem("idempotency-key-missing")
     tags = headers.if_match(call.request.headers)
     return Attempt(action, call, validated(_Body, call.json()).model_dump()["proposal"], tags, key)
@@ -115,6 +103,7 @@ def _approved(step: Step, attempt: Attempt) -> tuple[Proposal, str]:
     proposal, hashed_key = _unexecuted(step, attempt)
     _check_open(proposal)
     _check_approved_revision(attempt, proposal)
+    proposing.check_is_live(attempt.action)
     return proposal, hashed_key
 
 
@@ -125,8 +114,10 @@ def _unexecuted(step: Step, attempt: Attempt) -> tuple[Proposal, str]:
     lock(step.db, "key", token.tenant, token.client_id, attempt.key)
     proposal = proposals.find(step, attempt.proposal_id)
     is_granted = proposal is not None and proposing.is_granted(attempt.call, proposal)
-    owner = proposal.caller if proposal and is_granted else attempt.call.caller
-    hashed_key = proposals.key_hash("execute", owner, attempt.key)
+    owner = attempt.call.caller
+    if proposal and is_granted:
+        owner = replace(owner, on_behalf_of=proposal.caller.on_behalf_of)
+    hashed_key = headers.key_hash("execute", owner, attempt.key)
     _replay_if_key_was_used(step, attempt, hashed_key)
     proposal = _check_token_covers(attempt, proposal)
     if execution := executions.find(step, proposal_id=proposal.id):
@@ -141,7 +132,8 @@ def _replay_if_key_was_used(step: Step, attempt: Attempt, hashed_key: str) -> No
         raise Problem("idempotency-key-reused")
     if execution.status == "executing" and step.now < execution.started_at + attempt.action.timeout:
         raise Problem("request-in-progress")
-    raise _Replay(execution)
+    step.audit("execution", "replayed", execution.id)
+    raise Replayed(execution)
 
 
 def _check_token_covers(attempt: Attempt, proposal: Proposal | None) -> Proposal:
@@ -204,7 +196,7 @@ async def _claim(attempt: Attempt) -> None:
     """Outside any transaction, so that no lock waits on the network."""
     call = attempt.call
     try:
-        verdict = await call.runtime.authority.claim(call.presented_token)
+        verdict = await call.runtime.authority.claim(call.credential.presented)
     except Problem:
         await call.step(lambda step: _unexecuted(step, attempt))  # a twin may have got through
         raise
@@ -249,13 +241,20 @@ def _commit(step: Step, attempt: Attempt) -> Execution:
         status="executing",
         result=None,
         started_at=step.now,
+        reverses=proposal.revision.terms.get(reversals.TERM),
     )
     proposal = executions.begin(step, proposal, execution)
-    result = step.call_hook(action.hooks.apply, execution.as_run(proposal))
-    if action.optional_hook("send"):
-        step.send_after_commit("effect", {"execution_id": execution.id})
-    else:
-        executions.settle(step, proposal, execution.id, "executed", result)
+    result = step.call_hook(action.hooks.apply, execution.as_run(proposal), timeout=action.timeout)
+    if not action.optional_hook("send"):
+        return executions.settle(step, proposal, execution, "executed", result)
+    step.send_after_commit("effect", {"execution_id": execution.id, "action": action.name})
+    return execution
+
+
+async def _as_it_stands(call: Call, execution: Execution) -> Execution:
+    if execution.status in UNSETTLED:
+        with suppress(Problem):  # it has begun, so an error here must not say that it has not
+            return await call.step(lambda step: executions.get(step, id=execution.id), writes=False)
     return execution
 
 

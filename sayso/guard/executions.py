@@ -1,24 +1,32 @@
 """Executions, as they are stored and as they end."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import bindparam, insert, select, update
 
 from sayso import strict_json
 from sayso.errors import Invalid
 from sayso.guard import proposals
 from sayso.guard.hooks import Run, as_json
 from sayso.guard.proposals import Proposal
-from sayso.guard.store import Step
+from sayso.guard.step import Step
 from sayso.guard.tables import executions
 from sayso.report import Report
+from sayso.storage.audit import Trail
 from sayso.strict_json import Object
 
 log = logging.getLogger("sayso")
 
 UNSETTLED = ("executing", "unconfirmed")
+
+_BY = {
+    name: select(executions).where(executions.c[name] == bindparam(name))
+    for name in ("id", "proposal_id", "key_hash")
+}
+_INSERT = insert(executions)
+_UPDATE = update(executions).where(executions.c.id == bindparam("execution_id"))
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,8 @@ class Execution:
     status: str
     result: Any
     started_at: float
+    reverses: str | None
+    referral: str | None = None
 
     def to_json(self) -> Object:
         return {
@@ -55,32 +65,58 @@ class Execution:
 
 
 def find(step: Step, **by: str) -> Execution | None:
-    row = step.db.execute(select(executions).filter_by(**by)).first()
+    [column] = by
+    row = step.db.execute(_BY[column], by).first()
     return Execution(**row._asdict()) if row else None
 
 
 def get(step: Step, **by: str) -> Execution:
-    return Execution(**step.db.execute(select(executions).filter_by(**by)).one()._asdict())
+    if execution := find(step, **by):
+        return execution
+    raise LookupError(f"The execution with {by} is missing.")
+
+
+def with_proposal(step: Step, execution_id: str) -> tuple[Proposal, Execution]:
+    """Both as they stand once the proposal is locked. That lock covers its execution."""
+    proposal = proposals.get(step, get(step, id=execution_id).proposal_id)
+    execution = get(step, id=execution_id)
+    step.trail.approval_id = execution.approval_id
+    step.trail.client_id = proposal.revision.executor
+    return proposal, execution
 
 
 def begin(step: Step, proposal: Proposal, execution: Execution) -> Proposal:
     """Spend the approval, and move the proposal to `executing`."""
-    step.db.execute(insert(executions), vars(execution))
+    step.db.execute(_INSERT, vars(execution))
     proposals.write(step, proposal, status="executing", check_at=None)
     step.audit("execution", "executing", execution.id)
-    return proposals.get(step, proposal.id)
+    return replace(proposal, status="executing")
 
 
-def settle(step: Step, proposal: Proposal, execution_id: str, status: str, result: Any) -> None:
-    """Record what is now known, and tell the server. The proposal's lock covers its execution."""
+def settle(
+    step: Step, proposal: Proposal, execution: Execution, status: str, result: Any
+) -> Execution:
+    """Record what is now known, and tell the server."""
     try:
         strict_json.check(result := as_json(result))
     except (TypeError, Invalid) as fault:  # the effect has happened, so it must be recorded
-        log.error("The result of %s is left out: %s", execution_id, fault)
+        log.error("The result of %s is left out: %s", execution.id, fault)
         result = None
-    step.db.execute(
-        update(executions).filter_by(id=execution_id).values(status=status, result=result)
-    )
+    changes = {"status": status, "result": result, "referral": None}
+    step.db.execute(_UPDATE, {"execution_id": execution.id, **changes})
     proposals.write(step, proposal, status=status)
-    step.audit("execution", status, execution_id)
-    proposals.send_report(step, Report(proposal.revision.fingerprint, status, execution_id))
+    step.audit("execution", status, execution.id)
+    proposals.send_report(step, Report(proposal.revision.fingerprint, status, execution.id))
+    if status == "executed" and execution.reverses:
+        _mark_as_compensated(step, execution.reverses)
+    return replace(execution, status=status, result=result, referral=None)
+
+
+def set_referral(step: Step, execution: Execution, why: str | None) -> None:
+    step.db.execute(_UPDATE, {"execution_id": execution.id, "referral": why})
+
+
+def _mark_as_compensated(step: Step, execution_id: str) -> None:
+    its_own = replace(step, trail=Trail(step.trail.request_id))  # its row is about the original
+    proposal, original = with_proposal(its_own, execution_id)
+    settle(its_own, proposal, original, "compensated", original.result)

@@ -8,47 +8,41 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
-from functools import partial
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy.orm import Session
-from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sayso import web
-from sayso.background import repeating
 from sayso.clock import Clock
 from sayso.errors import ConfigError, from_environment
-from sayso.guard import decisions, effects, executing, proposing, publishing, tables
+from sayso.guard import effects, referrals, working
+from sayso.guard.breaker import Breaker
 from sayso.guard.declarations import Action, Hooks, Tool
-from sayso.guard.endpoint import Endpoint, Handler, problem_response
+from sayso.guard.hooks import Run, Unconfirmed
 from sayso.guard.limits import Limit
-from sayso.guard.runtime import Runtime
+from sayso.guard.risks import HIGH_IMPACT, TOOL_CLASSES, RiskClass, ToolRisk
+from sayso.guard.routing import Routes
+from sayso.guard.runtime import Options, Runtime
 from sayso.guard.store import Store
-from sayso.guard.tools import call_tool
 from sayso.keys import KeySource, SigningKey
 from sayso.oauth_client import Credentials, configured_url
-from sayso.problems import Problem
-from sayso.storage import outbox
-from sayso.storage.audit import Trail
 
 HooksClass = TypeVar("HooksClass", bound=Callable[[], Hooks])
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Looking and then sending must both fit within one lease of the outbox.
-MAX_TIMEOUT = timedelta(seconds=outbox.LEASE / 2 - 10)
+MAX_TIMEOUT = timedelta(seconds=50)  # an agent waits 60 for its answer
+_DEFAULT_BREAKER = Breaker()
 
 
 class Guard:
     """Serves `resource`, the API's public URL, with approvals from `issuer`.
 
-    `sessions` makes a new SQLAlchemy Session each time it is called. `key` is the API's private
-    JWK, its text, or the path of a file that holds it. With `worker=False`, something else must
-    call `work_once` every few seconds.
+    `sessions` makes a new SQLAlchemy Session or AsyncSession each time it is called. `key` is the
+    API's private JWK, its text, or the path of a file that holds it. `identify(db, request)` is
+    your session check, and returns a `Person` or None. `alert(unconfirmed)` tells a person of an
+    effect that only they can settle, and `contact` is whom a stuck caller is told to turn to.
     """
 
     def __init__(
@@ -57,35 +51,40 @@ class Guard:
         issuer: str,
         resource: str,
         key: KeySource,
-        sessions: Callable[[], Session],
+        sessions: Callable[[], Any],
+        identify: Callable[[Any, Request], Any] | None = None,
+        alert: Callable[[Unconfirmed], Any] | None = None,
+        contact: str | None = None,
+        calls_per_minute: int = 600,
+        breaker: Breaker = _DEFAULT_BREAKER,
+        shadow: bool = False,
         accept_bearer_tokens: bool = False,
         dpop_nonces: bool = False,
         worker: bool = True,
         clock: Clock = time.time,
     ) -> None:
         urls = configured_url("issuer", issuer), configured_url("resource", resource)
-        self._runtime = runtime = Runtime(
-            Credentials(*urls, SigningKey.load(key)),
-            Store(sessions, clock),
-            clock,
+        options = Options(
+            identify=identify,
+            alert=alert,
+            contact=contact,
+            calls_per_minute=_at_least_one("calls_per_minute", calls_per_minute),
+            breaker=breaker,
             accept_bearer_tokens=accept_bearer_tokens,
             dpop_nonces=dpop_nonces,
         )
-        deliver_effect = partial(effects.deliver, runtime)
-        runtime.handlers["effect"] = outbox.Handler(deliver_effect, effects.MAX_ATTEMPTS)
-        self._endpoints: dict[str, Endpoint] = {}
-        self._starlette = Starlette(
-            routes=web.routes_under(runtime.resource, publishing.endpoints(runtime)),
-            exception_handlers={404: self._not_found},
-            lifespan=self.lifespan,
-        )
-        self._starlette.router.redirect_slashes = False  # it would build a URL from `Host`
-        self._has_worker = worker
+        credentials = Credentials(*urls, SigningKey.load(key))
+        self._runtime = Runtime(credentials, Store(sessions, clock), clock, options)
+        working.add_handlers(self._runtime)
+        if identify:
+            self._check_hook("identify", identify)
+        self._routes = Routes(self._runtime, self.lifespan)
+        self._shadow, self._has_worker = shadow, worker
         self._worker: asyncio.Task[None] | None = None
         self.app: ASGIApp = web.CommonHeaders(self._serve)
 
     @classmethod
-    def from_env(cls, *, sessions: Callable[[], Session], **options: Any) -> Self:
+    def from_env(cls, *, sessions: Callable[[], Any], **options: Any) -> Self:
         """From SAYSO_ISSUER, SAYSO_RESOURCE and SAYSO_RESOURCE_KEY."""
         issuer, url, key = from_environment("SAYSO_ISSUER", "SAYSO_RESOURCE", "SAYSO_RESOURCE_KEY")
         return cls(issuer=issuer, resource=url, key=key, sessions=sessions, **options)
@@ -96,40 +95,48 @@ class Guard:
         arguments: type[BaseModel],
         *,
         limits: Sequence[Limit] = (),
-        deduplicated: bool = False,
-        version: str = "1",
+        executor: str | None = None,
+        deduplicated: bool | Callable[[Run], Any] = False,
+        max_attempts: int = effects.DEFAULT_ATTEMPTS,
         expires_in: timedelta = timedelta(hours=24),
-        timeout: timedelta = timedelta(seconds=20),
-        scope: str | None = None,
         proposals_path: str | None = None,
         executions_path: str | None = None,
+        scope: str | None = None,
+        needs_person: bool | None = None,
+        calls_per_session: int | None = None,
+        timeout: timedelta | None = None,
+        shadow: bool | None = None,
+        version: str = "1",
     ) -> Callable[[HooksClass], HooksClass]:
-        """Declare an action that needs approval, on a class with `describe` and `apply`.
+        """Declare a high-impact action, on a class with `describe` and `apply`. It needs approval.
 
         Set `deduplicated` only if the other side of `send` acts once for each `run.id`: the guard
         then sends again after a lost reply. Changing `version` voids the open approvals.
         """
-        if not timedelta(0) < timeout <= MAX_TIMEOUT or expires_in < timedelta(seconds=1):
-            raise ConfigError(f"{name}: timeout is at most {MAX_TIMEOUT}, and both are positive.")
+        settings = self._settings(
+            name, HIGH_IMPACT, scope, needs_person, calls_per_session, timeout, shadow
+        )
+        lifetime = _at_least_one(f"{name}: expires_in", int(expires_in.total_seconds()))
 
         def declare(hooks_class: HooksClass) -> HooksClass:
             hooks = hooks_class()
-            self._check_name(name)
-            _check_hooks(name, hooks)
-            action = self._runtime.actions[name] = Action(
-                name=name,
+            for hook in ("describe", "apply", *(["undo"] if hasattr(hooks, "undo") else [])):
+                self._check_hook(f"{name}.{hook}", getattr(hooks, hook, None))
+            action = Action(
+                **settings,
+                description=inspect.cleandoc(hooks_class.__doc__ or ""),
                 model=arguments,
+                version=version,
                 hooks=hooks,
-                scope=scope or f"{name}:propose",
                 proposals_path=proposals_path or f"/{name}-proposals",
                 executions_path=executions_path or f"/{name}s",
                 limits=limits,
-                version=version,
-                expires_in=int(expires_in.total_seconds()),
-                timeout=timeout.total_seconds(),
+                executor=executor,
+                expires_in=lifetime,
                 deduplicated=deduplicated,
+                max_attempts=_at_least_one(f"{name}: max_attempts", max_attempts),
             )
-            self._route_action(action)
+            self._routes.add_action(action)
             return hooks_class
 
         return declare
@@ -139,18 +146,42 @@ class Guard:
         name: str,
         arguments: type[BaseModel],
         *,
-        scope: str,
-        method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "GET",
+        risk: ToolRisk,
+        method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] | None = None,
         path: str | None = None,
+        scope: str | None = None,
+        needs_person: bool | None = None,
+        calls_per_session: int | None = None,
+        timeout: timedelta | None = None,
+        shadow: bool | None = None,
+        version: str = "1",
     ) -> Callable[[Function], Function]:
-        """Declare a function `(db, args, caller)` that needs a scope and no approval."""
+        """Declare a function `(db, args, caller)` that needs no approval.
+
+        Its `risk` gives the other options their defaults.
+        """
+        if not (kind := TOOL_CLASSES.get(risk)):
+            classes = ", ".join(TOOL_CLASSES)
+            raise ConfigError(f"{name}: risk is one of {classes}. For high impact, use action.")
+        verb = method or ("POST" if kind.writes else "GET")
+        if verb not in (("POST", "PUT", "PATCH", "DELETE") if kind.writes else ("GET", "POST")):
+            raise ConfigError(f"{name}: a {risk} tool cannot use {verb}.")
+        settings = self._settings(
+            name, kind, scope, needs_person, calls_per_session, timeout, shadow
+        )
 
         def declare(function: Function) -> Function:
-            self._check_name(name)
-            _check_is_plain_function(name, function)
-            tool = Tool(name, arguments, function, scope, method, path or f"/{name}")
-            self._runtime.tools[name] = tool
-            self._route(method, tool.path, name, partial(call_tool, tool))
+            self._check_hook(name, function)
+            tool = Tool(
+                **settings,
+                description=inspect.getdoc(function) or "",
+                model=arguments,
+                version=version,
+                function=function,
+                method=verb,
+                path=path or f"/{name}",
+            )
+            self._routes.add_tool(tool)
             return function
 
         return declare
@@ -161,7 +192,7 @@ class Guard:
 
         A mounted app's lifespan is never run, so without this both wait for the first request.
         """
-        await run_in_threadpool(self._runtime.store.prepare)
+        await self.migrate()
         self._start_worker()
         try:
             yield
@@ -169,53 +200,68 @@ class Guard:
             if self._worker:
                 self._worker.cancel()
                 await asyncio.wait([self._worker])
-            await self._runtime.authority.close()
+            await self._runtime.close()
+
+    async def migrate(self) -> None:
+        """Bring the guard's tables up to date. It does so by itself too, if it has the rights."""
+        await self._runtime.store.prepare()
+
+    async def work(self) -> None:
+        """Be a worker until cancelled, for an app that is served with `worker=False`."""
+        await working.forever(self._runtime)
+
+    async def work_once(self) -> None:
+        """One round of the worker: learn of decisions, end what has expired, retry messages."""
+        await working.once(self._runtime)
+
+    async def unconfirmed(self) -> list[Unconfirmed]:
+        """The effects whose outcome is not known. Those with a `referral` need a person."""
+        return await referrals.listed(self._runtime)
+
+    async def resolve(
+        self, execution_id: str, resolution: referrals.Resolution, *, by: str, note: str
+    ) -> str:
+        """Record what a person found out, or send again. Returns the execution's status.
+
+        `find` is asked once more first, and overrules them if the effect has turned up. Raises
+        ValueError unless the execution needs a person.
+        """
+        return await referrals.resolve(self._runtime, execution_id, resolution, by, note)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             self._start_worker()
-        await self._starlette(scope, receive, send)
+        await self._routes.app(scope, receive, send)
 
     def _start_worker(self) -> None:
         if self._has_worker and (self._worker is None or self._worker.done()):
             # An empty context, so that it does not inherit that of the request that started it.
-            self._worker = asyncio.create_task(self._work(), context=contextvars.Context())
+            self._worker = asyncio.create_task(self.work(), context=contextvars.Context())
 
-    async def _work(self) -> None:
-        async with repeating(self._runtime.outbox.deliver_due, 1), repeating(self._tidy, 5):
-            await asyncio.Future()
-
-    async def work_once(self) -> None:
-        """One round of the worker: learn of decisions, end what has expired, retry messages."""
-        await self._tidy()
-        await self._runtime.outbox.deliver_due()
-
-    async def _tidy(self) -> None:
-        await decisions.refresh_due(self._runtime)
-        await self._runtime.step(Trail("worker"), lambda it: tables.replays.sweep(it.db, it.now))
-
-    def _route_action(self, action: Action) -> None:
-        proposal, execution = f"{action.proposals_path}/{{id}}", f"{action.executions_path}/{{id}}"
-        for method, path, verb, handler in (
-            ("POST", action.proposals_path, "propose", proposing.propose),
-            ("GET", proposal, "read", proposing.read),
-            ("PUT", proposal, "revise", proposing.revise),
-            ("DELETE", proposal, "withdraw", proposing.withdraw),
-            ("POST", action.executions_path, "execute", executing.execute),
-            ("GET", execution, "read", executing.read),
-        ):
-            self._route(method, path, f"{action.name}.{verb}", partial(handler, action))
-
-    def _route(self, method: str, path: str, event: str, handler: Handler) -> None:
-        if not re.fullmatch(r"(/([\w.~-]+|\{\w+\}))+", path, re.ASCII):
-            raise ConfigError(f"{event}: write the path as /words/{{parameter}}.")
-        if path not in self._endpoints:
-            endpoint = self._endpoints[path] = Endpoint(self._runtime, path, {})
-            routes = web.routes_under(self._runtime.resource, {path: endpoint.serve})
-            self._starlette.router.routes.extend(routes)
-        if method in self._endpoints[path].handlers:
-            raise ConfigError(f"{event}: {method} {path} is already declared.")
-        self._endpoints[path].handlers[method] = (event, handler)
+    def _settings(
+        self,
+        name: str,
+        risk: RiskClass,
+        scope: str | None,
+        needs_person: bool | None,
+        calls_per_session: int | None,
+        timeout: timedelta | None,
+        shadow: bool | None,
+    ) -> dict[str, Any]:
+        """What actions and tools have in common, with the class's default for each None."""
+        self._check_name(name)
+        if timeout is not None and not timedelta(0) < timeout <= MAX_TIMEOUT:
+            raise ConfigError(f"{name}: timeout is above zero and at most {MAX_TIMEOUT}.")
+        calls = risk.calls_per_session if calls_per_session is None else calls_per_session
+        return {
+            "name": name,
+            "risk": risk,
+            "scope": scope or (risk.verb and f"{name}:{risk.verb}"),
+            "needs_person": risk.needs_person if needs_person is None else needs_person,
+            "calls_per_session": _at_least_one(f"{name}: calls_per_session", calls),
+            "timeout": timeout.total_seconds() if timeout else risk.seconds,
+            "shadow": self._shadow if shadow is None else shadow,
+        }
 
     def _check_name(self, name: str) -> None:
         if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name, re.ASCII):
@@ -223,16 +269,14 @@ class Guard:
         if name in self._runtime.actions or name in self._runtime.tools:
             raise ConfigError(f"{name} is already declared.")
 
-    async def _not_found(self, request: Request, _: Exception) -> Response:
-        return problem_response(self._runtime, request, Problem("not-found"))
+    def _check_hook(self, name: str, hook: object) -> None:
+        if not callable(hook):
+            raise ConfigError(f"{name} must be defined.")
+        if inspect.iscoroutinefunction(hook) and not self._runtime.store.is_async:
+            raise ConfigError(f"{name} runs in a transaction: use def, or give async sessions.")
 
 
-def _check_hooks(name: str, hooks: object) -> None:
-    for hook in ("describe", "apply", *(["undo"] if hasattr(hooks, "undo") else [])):
-        _check_is_plain_function(f"{name}.{hook}", getattr(hooks, hook, None))
-
-
-def _check_is_plain_function(name: str, function: object) -> None:
-    """A coroutine would never be awaited, and its work would be reported as done."""
-    if not callable(function) or inspect.iscoroutinefunction(function):
-        raise ConfigError(f"{name} must be defined, with def: it runs inside a transaction.")
+def _at_least_one(name: str, number: int) -> int:
+    if number < 1:
+        raise ConfigError(f"{name} must be above zero.")
+    return number

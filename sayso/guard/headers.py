@@ -4,10 +4,13 @@ import re
 
 from starlette.datastructures import Headers
 
+from sayso.guard.hooks import Caller, pseudonym
+from sayso.ids import digest
 from sayso.problems import Problem
 
 MAX_KEY = 255
 MAX_TAGS = 16
+REPLAYED = {"Idempotent-Replayed": "true"}
 
 _QUOTED_KEY = re.compile(r'"((?:[ !#-\[\]-~]|\\["\\])+)"')  # RFC 9651 §3.3.3
 _BARE_KEY = re.compile(r"[!#-~]+")
@@ -25,6 +28,11 @@ def idempotency_key(headers: Headers) -> str | None:
     if len(values) > 1 or not 0 < len(key) <= MAX_KEY:
         raise Problem("idempotency-key-invalid")
     return key
+
+
+def key_hash(purpose: str, caller: Caller, key: str) -> str:
+    """A key belongs to one client and person, so nobody else can find what it stored."""
+    return digest(purpose, caller.tenant, caller.client_id, pseudonym(caller.on_behalf_of), key)
 
 
 def etag(revision: int) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 from pydantic import BaseModel
 
+from sayso.ids import digest
 from sayso.money import Money
 from sayso.problems import Problem
 
@@ -19,7 +20,29 @@ class Caller:
 
     client_id: str
     tenant: str
-    on_behalf_of: Mapping[str, str] | None = None  # `iss` and `sub`, from a sign-in token
+    on_behalf_of: Mapping[str, str] | None = None  # `iss` and `sub`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Person:
+    """Who is signed in, as your own session check found.
+
+    `iss` and `sub` name them as the authorization server knows them. `session` tells one visit
+    from the next, for limits.
+    """
+
+    iss: str
+    sub: str
+    session: str = field(repr=False)
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(each, str) and each for each in vars(self).values()):
+            raise TypeError("A Person's iss, sub and session are text, and not empty.")
+
+
+def pseudonym(person: Mapping[str, str] | None) -> str | None:
+    """What tables and the audit log call a person: a `sub` may be an e-mail address."""
+    return digest("person", person["iss"], person["sub"])[:32] if person else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +51,14 @@ class Draft:
 
     `describe` runs again at execution, and any difference in `summary` or `terms` voids the
     approval. So leave out what changes by itself, such as the time.
+
+    For an action that compensates another, `reverses` is the `run.id` of that one.
     """
 
     title: str | Mapping[str, str]
     summary: Mapping[str, Any]
     terms: Mapping[str, Any] = field(default_factory=dict)
+    reverses: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +73,19 @@ class Run:
     caller: Caller
     summary: Mapping[str, Any]
     terms: Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unconfirmed:
+    """An outside effect that may or may not have happened."""
+
+    id: str  # the `run.id` that the other side was given
+    action: str
+    tenant: str
+    proposal_id: str
+    title: str
+    started_at: datetime
+    referral: str | None  # why a person must settle it; None while the worker is still trying
 
 
 class Refuse(Exception):

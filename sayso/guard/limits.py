@@ -1,14 +1,16 @@
 """Rolling sums, so that splitting an action does not get it under a limit."""
 
 import decimal
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 from decimal import Decimal
+from typing import Any
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import bindparam, delete, insert, select
 
 from sayso.errors import ConfigError, Invalid
-from sayso.guard.store import Step
+from sayso.guard.step import Step
 from sayso.guard.tables import proposals, reservations
 from sayso.ids import digest
 from sayso.money import Money
@@ -18,41 +20,68 @@ from sayso.storage.locks import lock
 
 # A proposal that ends in any other way gives its amount back.
 _COUNTED = ("pending_approval", "approved", "executing", "unconfirmed", "executed")
+_HELD = (
+    select(reservations.c.amount, proposals.c.id, proposals.c.check_at)
+    .join(proposals)
+    .where(
+        reservations.c.bucket == bindparam("bucket"),
+        reservations.c.reserved_at > bindparam("since"),
+        proposals.c.status.in_(_COUNTED),
+        proposals.c.id != bindparam("but"),
+    )
+)
+_ANY = select(reservations.c.bucket).filter_by(proposal_id=bindparam("id")).limit(1)
+_RELEASE = delete(reservations).filter_by(proposal_id=bindparam("id"))
 
 
 class Limit:
-    """The most that one client may propose in any `window`.
+    """The most that may be proposed in any `window`: money, as in "500.00 EUR", or a number.
 
-    `of` names the summary's member to add up. With `per`, there is a separate sum for each value
-    of those members.
+    `of` names the summary's member to add up; without it, proposals are counted. With `per`, there
+    is a separate sum for each value of those members. Each client and person has sums of their
+    own, unless the limit is `shared` by the whole tenant.
     """
 
     def __init__(
-        self, at_most: str, *, of: str, per: str | Sequence[str] = (), window: timedelta
+        self,
+        at_most: str | int,
+        *,
+        of: str | None = None,
+        per: str | Sequence[str] = (),
+        window: timedelta,
+        shared: bool = False,
     ) -> None:
         try:
-            self._at_most = Money.parse(at_most)
+            money = None if type(at_most) is int else Money.parse(str(at_most))
         except Invalid as fault:
             raise ConfigError(f"Limit: {fault}") from None
-        self._of = of
+        self._at_most = money.amount if money else Decimal(at_most)
+        self._currency = money.currency if money else None
+        self._of, self._shared = of, shared
         self._per = [per] if isinstance(per, str) else list(per)
         self._seconds = int(window.total_seconds())
-        if self._seconds < 1:
-            raise ConfigError("Limit: the window must be at least a second.")
+        if self._seconds < 1 or self._at_most < 0:
+            raise ConfigError("Limit: the window is at least a second, and the most at least zero.")
+        if money and of is None:
+            raise ConfigError("Limit: say which member of the summary to add up, with of=.")
 
     def __repr__(self) -> str:
-        return f"Limit({self._at_most} of {self._of} per {self._per} in {self._seconds}s)"
+        most, shared = self._in_unit(self._at_most), ", shared" if self._shared else ""
+        return f"Limit({most} of {self._of} per {self._per} in {self._seconds}s{shared})"
+
+    def _in_unit(self, amount: Decimal) -> Money | str:
+        return Money(amount, self._currency) if self._currency else f"{amount:f}"
 
 
 class OverLimit(Problem):
     def __init__(self, limit: Limit, used: Decimal, holders: list[str]) -> None:
-        at_most = limit._at_most
-        remaining = Money(max(at_most.amount - used, 0 * at_most.amount), at_most.currency)
+        left = max(limit._at_most - used, 0 * limit._at_most)
+        at_most, remaining = limit._in_unit(limit._at_most), limit._in_unit(left)
         super().__init__(
             "amount-over-limit",
             f"The limit is {at_most} in any {limit._seconds} seconds, and {remaining} remains.",
-            limit=at_most.to_json(),
-            remaining=remaining.to_json(),
+            limit=at_most.to_json() if isinstance(at_most, Money) else at_most,
+            remaining=remaining.to_json() if isinstance(remaining, Money) else remaining,
             window_seconds=limit._seconds,
         )
         self.open_holders = holders
@@ -65,46 +94,47 @@ def check(step: Step, limits: Sequence[Limit], revision: Revision) -> dict[str, 
     for bucket, limit in sorted(wanted, key=lambda pair: pair[0]):  # one order, so no deadlock
         lock(step.db, "limit", bucket)
         held[bucket] = _amount(limit, revision)
-        rows = step.db.execute(
-            select(reservations.c.amount, proposals.c.id, proposals.c.check_at)
-            .join(proposals)
-            .where(
-                reservations.c.bucket == bucket,
-                reservations.c.reserved_at > int(step.now) - limit._seconds,
-                proposals.c.status.in_(_COUNTED),
-                proposals.c.id != revision.identifier,
-            )
-        ).all()
+        since = int(step.now) - limit._seconds
+        which = {"bucket": bucket, "since": since, "but": revision.identifier}
+        rows = step.db.execute(_HELD, which).all()
         with decimal.localcontext(prec=60):
             used = sum((Decimal(row.amount) for row in rows), Decimal(0))
-            if used + held[bucket] > limit._at_most.amount:
+            if used + held[bucket] > limit._at_most:
                 raise OverLimit(limit, used, [row.id for row in rows if row.check_at is not None])
     return held
 
 
 def reserve(step: Step, proposal_id: str, held: dict[str, Decimal]) -> None:
-    step.db.execute(delete(reservations).filter_by(proposal_id=proposal_id))
+    step.db.execute(_RELEASE, {"id": proposal_id})
     for bucket, amount in held.items():
         row = {"bucket": bucket, "amount": str(amount), "reserved_at": int(step.now)}
-        step.db.execute(insert(reservations).values(proposal_id=proposal_id, **row))
+        step.db.execute(insert(reservations), {"proposal_id": proposal_id, **row})
 
 
 def is_reserved(step: Step, proposal_id: str) -> bool:
-    query = select(reservations.c.bucket).filter_by(proposal_id=proposal_id).limit(1)
-    return step.db.scalar(query) is not None
+    return step.db.scalar(_ANY, {"id": proposal_id}) is not None
 
 
 def _bucket(limit: Limit, revision: Revision) -> str:
     """Not named by amount or window, so that changing either keeps what has been counted."""
-    values = {name: revision.summary[name] for name in limit._per}
-    owner = (revision.type, revision.tenant, revision.proposed_by)
-    return digest(*owner, limit._of, limit._at_most.currency, values)
+    values = {name: _member(revision, name) for name in limit._per}
+    owner = None if limit._shared else revision.model_dump(include={"proposed_by", "on_behalf_of"})
+    return digest(revision.type, revision.tenant, owner, limit._of, limit._currency, values)
 
 
 def _amount(limit: Limit, revision: Revision) -> Decimal:
-    money, currency = Money.from_json(revision.summary.get(limit._of)), limit._at_most.currency
-    if money is None or money.currency != currency or money.amount < 0:
-        raise Problem(
-            "action-refused", f"'{limit._of}' must be an amount in {currency}, from 0 up."
-        )
-    return money.amount
+    if limit._of is None:
+        return Decimal(1)
+    value, currency = _member(revision, limit._of), limit._currency
+    if currency is None and re.fullmatch(r"[0-9]{1,18}(\.[0-9]{1,18})?", str(value)):
+        return Decimal(str(value))
+    if (money := Money.from_json(value)) and money.currency == currency and money.amount >= 0:
+        return money.amount
+    kind = f"an amount in {currency}" if currency else "a number"
+    raise Problem("action-refused", f"'{limit._of}' must be {kind}, from 0 up.")
+
+
+def _member(revision: Revision, name: str) -> Any:
+    if name not in revision.summary:
+        raise Problem("action-refused", f"A limit needs '{name}', which the summary lacks.")
+    return revision.summary[name]

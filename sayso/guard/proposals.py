@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import insert, select, update
+from sqlalchemy import bindparam, insert, select, update
 
 from sayso.clock import to_rfc3339
 from sayso.errors import Invalid
-from sayso.guard import limits
+from sayso.guard import limits, reversals
 from sayso.guard.declarations import Action
-from sayso.guard.hooks import Caller, Draft, as_json
+from sayso.guard.hooks import Caller, Draft, as_json, pseudonym
 from sayso.guard.runtime import Runtime
-from sayso.guard.store import Step
+from sayso.guard.step import Step
 from sayso.guard.tables import proposals, revisions
 from sayso.ids import digest, new_id
 from sayso.problems import Problem
@@ -24,6 +24,12 @@ from sayso.strict_json import Object
 
 OPEN = ("pending_approval", "approved")
 FIRST_CHECK_AFTER = 5
+
+_LOCK = select(proposals).where(proposals.c.id == bindparam("id")).with_for_update()
+_REVISION = select(revisions).filter_by(proposal_id=bindparam("id"), revision=bindparam("number"))
+_WRITE = update(proposals).filter_by(
+    id=bindparam("read_id"), status=bindparam("read_status"), revision=bindparam("read_revision")
+)
 
 
 @dataclass(frozen=True)
@@ -67,19 +73,13 @@ class Wish:
         return cls(action, caller, body, *action.read(body))
 
 
-def key_hash(purpose: str, caller: Caller, key: str) -> str:
-    """A key belongs to one client and person, so nobody else can find what it stored."""
-    return digest(purpose, caller.tenant, caller.client_id, as_json(caller.on_behalf_of), key)
-
-
 def find(step: Step, proposal_id: str) -> Proposal | None:
     """The proposal, locked until the step ends, and expired if its time is up."""
-    row = step.db.execute(select(proposals).filter_by(id=proposal_id).with_for_update()).first()
+    row = step.db.execute(_LOCK, {"id": proposal_id}).first()
     if row is None:
         return None
     # Not a join: after waiting for the lock, PostgreSQL would pair the row with an old revision.
-    current = select(revisions).filter_by(proposal_id=row.id, revision=row.revision)
-    stored = step.db.execute(current).one()
+    stored = step.db.execute(_REVISION, {"id": row.id, "number": row.revision}).one()
     proposal = Proposal(
         id=row.id,
         status=row.status,
@@ -108,20 +108,36 @@ def id_for_key(step: Step, hashed_key: str) -> str | None:
     return found
 
 
+def open_ids(step: Step, action: Action, executor: Caller, after: str, count: int) -> list[str]:
+    """Those that this client is to execute. If it acts for a person, theirs alone."""
+    columns = proposals.c
+    query = select(columns.id).filter_by(
+        executor=executor.client_id, tenant=executor.tenant, action=action.name
+    )
+    if executor.client_id != action.executor:
+        query = query.filter_by(person=pseudonym(executor.on_behalf_of))
+    query = query.where(columns.status.in_(OPEN), columns.id > after)
+    return list(step.db.scalars(query.order_by(columns.id).limit(count)))
+
+
 def create(step: Step, runtime: Runtime, wish: Wish, hashed_key: str | None) -> Proposal:
     revision = describe(step, runtime, wish, new_id("pr"), 1)
     held = limits.check(step, wish.action.limits, revision)
+    if wish.action.shadow:
+        raise _shadowed(step, revision)
     step.db.execute(
-        insert(proposals).values(
-            id=revision.identifier,
-            action=wish.action.name,
-            tenant=revision.tenant,
-            client_id=revision.proposed_by,
-            key_hash=hashed_key,
-            request_hash=digest(wish.body),
-            created_at=step.now,
+        insert(proposals),
+        {
+            "id": revision.identifier,
+            "action": wish.action.name,
+            "tenant": revision.tenant,
+            "client_id": revision.proposed_by,
+            "person": pseudonym(wish.caller.on_behalf_of),
+            "key_hash": hashed_key,
+            "request_hash": digest(wish.body),
+            "created_at": step.now,
             **_awaiting_approval(step, wish, revision),
-        )
+        },
     )
     limits.reserve(step, revision.identifier, held)
     return _publish(step, runtime, revision)
@@ -157,8 +173,9 @@ def close(
 
 def write(step: Step, proposal: Proposal, **changes: Any) -> None:
     """One write, on the condition that the proposal is still as it was read."""
-    as_read = {"id": proposal.id, "status": proposal.status, "revision": proposal.revision.revision}
-    if step.db.execute(update(proposals).filter_by(**as_read).values(**changes)).rowcount != 1:
+    as_read = {"read_id": proposal.id, "read_status": proposal.status}
+    values = {**as_read, "read_revision": proposal.revision.revision, **changes}
+    if step.db.execute(_WRITE, values).rowcount != 1:
         raise RuntimeError(f"Proposal {proposal.id} changed while it was locked.")
 
 
@@ -168,7 +185,7 @@ def send_report(step: Step, report: Report) -> None:
 
 def describe(step: Step, runtime: Runtime, wish: Wish, proposal_id: str, number: int) -> Revision:
     action, caller = wish.action, wish.caller
-    draft: Draft = step.call_hook(action.hooks.describe, wish.args, caller)
+    draft: Draft = step.call_hook(action.hooks.describe, wish.args, caller, timeout=action.timeout)
     document = {
         "format": 1,
         "resource": runtime.resource,
@@ -178,19 +195,26 @@ def describe(step: Step, runtime: Runtime, wish: Wish, proposal_id: str, number:
         "revision": number,
         "stated_by": "resource",
         "proposed_by": caller.client_id,
-        "executor": caller.client_id,
+        "executor": action.executor or caller.client_id,
         "on_behalf_of": caller.on_behalf_of,
         "policy": action.policy,
         "expires_at": to_rfc3339(step.now + action.expires_in),
         "title": draft.title,
         "summary": draft.summary,
-        "terms": draft.terms,
+        "terms": reversals.terms_for(step, draft, caller),
         "note": wish.reason,
     }
     try:
         return Revision.read(as_json(document))
     except Invalid as fault:
         raise Problem("action-refused", f"This cannot be shown to a person. {fault}") from None
+
+
+def _shadowed(step: Step, revision: Revision) -> Problem:
+    """Nothing is signed, so there is nothing that anyone could be asked to approve."""
+    _note_in_trail(step, revision)
+    step.audit("proposal", "shadowed", canonical(revision.summary).decode())
+    return Problem("shadow-mode", draft=revision.model_dump(include={"title", "summary", "terms"}))
 
 
 def _substance(revision: Revision) -> bytes:
@@ -202,6 +226,7 @@ def _awaiting_approval(step: Step, wish: Wish, revision: Revision) -> Object:
     return {
         "status": "pending_approval",
         "revision": revision.revision,
+        "executor": revision.executor,
         "arguments": json.dumps(wish.body),
         "check_at": step.now + FIRST_CHECK_AFTER,
     }
@@ -209,13 +234,14 @@ def _awaiting_approval(step: Step, wish: Wish, revision: Revision) -> Object:
 
 def _publish(step: Step, runtime: Runtime, revision: Revision) -> Proposal:
     step.db.execute(
-        insert(revisions).values(
-            proposal_id=revision.identifier,
-            revision=revision.revision,
-            document=revision.text,
-            signed=revision.sign(runtime.key, runtime.issuer, step.now),
-            idempotency_key=str(uuid.uuid4()),
-        )
+        insert(revisions),
+        {
+            "proposal_id": revision.identifier,
+            "revision": revision.revision,
+            "document": revision.text,
+            "signed": revision.sign(runtime.key, runtime.issuer, step.now),
+            "idempotency_key": str(uuid.uuid4()),
+        },
     )
     proposal = get(step, revision.identifier)
     step.audit("proposal", "proposed", f"revision {revision.revision}")
@@ -227,4 +253,4 @@ def _note_in_trail(step: Step, revision: Revision) -> None:
     trail.object_id, trail.fingerprint = revision.identifier, revision.fingerprint
     trail.policy_version, trail.tenant = revision.policy, trail.tenant or revision.tenant
     if revision.on_behalf_of:
-        trail.person_id = revision.on_behalf_of.sub
+        trail.person_id = pseudonym(revision.on_behalf_of.model_dump())

@@ -4,25 +4,27 @@ from collections.abc import Callable
 
 from starlette.responses import JSONResponse, Response
 
-from sayso.guard import decisions, executions, headers, proposals
+from sayso.guard import admission, decisions, executions, headers, proposals
+from sayso.guard.call import Call
 from sayso.guard.declarations import Action
-from sayso.guard.endpoint import Call
 from sayso.guard.limits import OverLimit
 from sayso.guard.proposals import Proposal, Wish
-from sayso.guard.store import Step
+from sayso.guard.step import Step
 from sayso.ids import digest
 from sayso.problems import Problem
 from sayso.storage.locks import lock
 from sayso.strict_json import Object
 
 MAX_HOLDERS_CHECKED = 20
+PAGE = 100
 
 
 async def propose(action: Action, call: Call) -> Response:
-    call.require_scope(action.scope)
-    key = call.trail.idempotency_key = headers.idempotency_key(call.request.headers)
+    call.require_permission(action)
+    _check_is_not_the_executor(action, call)
+    key = call.idempotency_key()
     body = call.json()
-    hashed_key = proposals.key_hash(f"propose {action.name}", call.caller, key) if key else None
+    hashed_key = headers.key_hash(f"propose {action.name}", call.caller, key) if key else None
     is_replay = False
 
     def create(step: Step) -> Proposal:
@@ -32,16 +34,38 @@ async def propose(action: Action, call: Call) -> Response:
             return earlier
         # Only now: a body that was valid when it ran must still find its outcome.
         wish = Wish.read(action, call.caller, body)
-        return proposals.create(step, call.runtime, wish, hashed_key)
+        admission.check_session(step, call.admitted, action)
+        proposal = proposals.create(step, call.runtime, wish, hashed_key)
+        admission.count_in_session(step, call.admitted, action)
+        return proposal
 
     proposal = await _within_limits(call, create)
     if is_replay:
         proposal = await decisions.refresh(call.runtime, call.trail, proposal)
+        if proposal.is_open:
+            check_is_live(action)
     response = await _answer(action, call, proposal, 201)
     response.headers["Location"] = f"{call.runtime.resource}{action.proposals_path}/{proposal.id}"
     if is_replay:
-        response.headers["Idempotent-Replayed"] = "true"
+        response.headers.update(headers.REPLAYED)
     return response
+
+
+async def list_open(action: Action, call: Call) -> Response:
+    """How a separate executor finds its work."""
+    if not _is_the_executor(action, call):
+        call.require_permission(action)
+    query = call.query()
+    after = query.pop("after", "")
+    if query:
+        raise Problem("invalid-request", "The only parameter is 'after'.")
+
+    def look_up(step: Step) -> list[str]:
+        step.audit(f"{action.name}.list", "ok")
+        return proposals.open_ids(step, action, call.caller, after, PAGE + 1)
+
+    ids = await call.step(look_up)
+    return JSONResponse({"proposals": ids[:PAGE], "more": len(ids) > PAGE})
 
 
 async def read(action: Action, call: Call) -> Response:
@@ -52,7 +76,7 @@ async def read(action: Action, call: Call) -> Response:
 
 
 async def revise(action: Action, call: Call) -> Response:
-    call.require_scope(action.scope)
+    call.require_permission(action)
     seen = await call.step(lambda step: _own(step, action, call))
     tags = headers.if_match(call.request.headers)
     wish = Wish.read(action, call.caller, call.json())
@@ -62,13 +86,17 @@ async def revise(action: Action, call: Call) -> Response:
         proposal = _own(step, action, call)
         _check_open(proposal)
         check_revision(proposal, tags)
-        return proposals.revise(step, call.runtime, proposal, wish)
+        check_is_live(action)
+        admission.check_session(step, call.admitted, action)
+        revised = proposals.revise(step, call.runtime, proposal, wish)
+        admission.count_in_session(step, call.admitted, action)
+        return revised
 
     return await _answer(action, call, await _within_limits(call, replace_terms))
 
 
 async def withdraw(action: Action, call: Call) -> Response:
-    call.require_scope(action.scope)
+    call.require_permission(action)
     is_conditional = "If-Match" in call.request.headers
     tags = headers.if_match(call.request.headers) if is_conditional else None
 
@@ -85,14 +113,18 @@ async def withdraw(action: Action, call: Call) -> Response:
 
 
 def readable(step: Step, action: Action, call: Call, proposal_id: str) -> Proposal:
-    """A proposal may be read by whoever made it, and with its own execution token."""
-    if (call.token.details or {}).get("identifier") != proposal_id:
-        call.require_scope(action.scope)
-        proposal = _own(step, action, call, proposal_id)
-    else:
+    """A proposal may be read by whoever made it, its executor, and with its execution token."""
+    if (call.token.details or {}).get("identifier") == proposal_id:
         proposal = proposals.get(step, proposal_id)
-        if not is_granted(call, proposal) or proposal.revision.type != action.name:
-            raise Problem("not-found", "There is no such proposal.")
+        may_read = is_granted(call, proposal)
+    elif _is_the_executor(action, call):
+        proposal = proposals.get(step, proposal_id)
+        may_read = _is_to_execute(call, proposal)
+    else:
+        call.require_permission(action)
+        proposal, may_read = _own(step, action, call, proposal_id), True
+    if not may_read or proposal.revision.type != action.name:
+        raise Problem("not-found", "There is no such proposal.")
     step.audit(f"{action.name}.read", "ok")
     return proposal
 
@@ -103,9 +135,24 @@ def is_granted(call: Call, proposal: Proposal) -> bool:
     granted = token.details or {}
     return (
         (granted.get("type"), granted.get("identifier")) == (revision.type, proposal.id)
-        and (token.client_id, token.tenant) == (revision.executor, revision.tenant)
+        and _is_to_execute(call, proposal)
         and token.approval_id is not None
     )
+
+
+def _is_to_execute(call: Call, proposal: Proposal) -> bool:
+    revision, token = proposal.revision, call.token
+    return (token.client_id, token.tenant) == (revision.executor, revision.tenant)
+
+
+def _is_the_executor(action: Action, call: Call) -> bool:
+    """The API names it, so it needs no scope. Its other tokens are for other purposes."""
+    return call.token.client_id == action.executor and call.token.approval_id is None
+
+
+def check_is_live(action: Action) -> None:
+    if action.shadow:
+        raise Problem("shadow-mode")
 
 
 def check_revision(proposal: Proposal, tags: list[str]) -> None:
@@ -123,6 +170,11 @@ def _own(step: Step, action: Action, call: Call, proposal_id: str | None = None)
     if proposal.revision.type != action.name or proposal.caller != call.caller:
         raise Problem("not-found", "There is no such proposal.")
     return proposal
+
+
+def _check_is_not_the_executor(action: Action, call: Call) -> None:
+    if call.token.client_id == action.executor:
+        raise Problem("action-refused", "The client that executes this action cannot propose it.")
 
 
 def _check_open(proposal: Proposal) -> None:
@@ -155,6 +207,7 @@ async def _within_limits(call: Call, work: Callable[[Step], Proposal]) -> Propos
 
 async def _answer(action: Action, call: Call, proposal: Proposal, status: int = 200) -> Response:
     revision = proposal.revision
+    details = {**revision.reference(), "signed_revision": proposal.signed}
     body = {
         "id": proposal.id,
         "revision": revision.revision,
@@ -164,13 +217,16 @@ async def _answer(action: Action, call: Call, proposal: Proposal, status: int = 
         "terms": revision.terms,
         "fingerprint": revision.fingerprint,
         "expires_at": revision.expires_at,
-        "authorization_details": [{**revision.reference(), "signed_revision": proposal.signed}],
+        "executor": revision.executor,
+        "authorization_details": [] if action.shadow else [details],
         "execute_uri": call.runtime.resource + action.executions_path,
         "idempotency_key": proposal.idempotency_key,
     }
     if proposal.comment:
         body["comment"] = proposal.comment
     if not proposal.is_open:
-        execution = await call.step(lambda step: executions.find(step, proposal_id=proposal.id))
+        execution = await call.step(
+            lambda step: executions.find(step, proposal_id=proposal.id), writes=False
+        )
         body |= {"execution": execution.to_json()} if execution else {}
     return JSONResponse(body, status, {"ETag": headers.etag(revision.revision)})

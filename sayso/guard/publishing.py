@@ -1,23 +1,25 @@
-"""What a guarded API tells anyone: its metadata (RFC 9728) and its problem types (RFC 9457 §4)."""
+"""What anyone may read: metadata (RFC 9728), OpenAPI, and problem types (RFC 9457 §4)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from sayso import jose, paths, urls, web
-from sayso.guard.endpoint import problem_response
+from sayso.guard import openapi
+from sayso.guard.endpoint import Operation, problem_response
 from sayso.guard.runtime import Runtime
 from sayso.problems import CATALOGUE, Problem
 from sayso.strict_json import Object
 
 
-def endpoints(runtime: Runtime) -> dict[str, web.Endpoint]:
+def endpoints(runtime: Runtime, operations: Sequence[Operation]) -> dict[str, web.Endpoint]:
     metadata = _document(runtime, lambda _: _metadata(runtime))
     return {
         # §3.1 puts the resource's path last, where an app mounted under that path never sees it.
         paths.RESOURCE_METADATA + urls.path_of(runtime.resource): metadata,
         paths.RESOURCE_METADATA: metadata,
+        "/openapi.json": _document(runtime, lambda _: openapi.document(runtime, operations)),
         "/problems/{name}": _document(runtime, _problem_type),
     }
 
@@ -37,7 +39,7 @@ def _document(runtime: Runtime, write: Callable[[Request], Object | None]) -> we
 
 def _metadata(runtime: Runtime) -> Object:
     resource, actions, tools = runtime.resource, runtime.actions, runtime.tools
-    scopes = {each.scope for each in actions.values()} | {each.scope for each in tools.values()}
+    scopes = {each.scope for each in (*actions.values(), *tools.values()) if each.scope}
     document = {
         "resource": resource,
         "authorization_servers": [runtime.issuer],
@@ -45,7 +47,7 @@ def _metadata(runtime: Runtime) -> Object:
         "bearer_methods_supported": ["header"],
         "authorization_details_types_supported": sorted(actions),
         "dpop_signing_alg_values_supported": jose.ALGORITHMS,
-        "dpop_bound_access_tokens_required": not runtime.accept_bearer_tokens,
+        "dpop_bound_access_tokens_required": not runtime.options.accept_bearer_tokens,
         "sayso_actions": {name: it.describe_for_agents(resource) for name, it in actions.items()},
         "sayso_tools": {name: it.describe_for_agents(resource) for name, it in tools.items()},
     }

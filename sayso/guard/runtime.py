@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection
+from starlette.requests import Request
 
 from sayso.clock import Clock
 from sayso.dpop import Nonces
 from sayso.guard import tables
 from sayso.guard.authority import Authority
+from sayso.guard.breaker import Breaker
 from sayso.guard.declarations import Action, Tool
-from sayso.guard.store import Step, Store
+from sayso.guard.hooks import Unconfirmed
+from sayso.guard.step import Replayed, Step
+from sayso.guard.store import Store
 from sayso.oauth_client import Credentials
 from sayso.problems import Problem
 from sayso.storage.audit import AnonymousBudget, Trail
@@ -20,40 +25,49 @@ from sayso.storage.outbox import Handler, Worker
 T = TypeVar("T")
 
 # With the outbox's backoff this is about ten days.
-MAX_REPORT_ATTEMPTS = 1000
+MAX_DELIVERIES = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    identify: Callable[[Any, Request], Any] | None
+    alert: Callable[[Unconfirmed], Any] | None
+    contact: str | None
+    calls_per_minute: int
+    breaker: Breaker
+    accept_bearer_tokens: bool
+    dpop_nonces: bool
 
 
 class Runtime:
     def __init__(
-        self,
-        credentials: Credentials,
-        store: Store,
-        clock: Clock,
-        *,
-        accept_bearer_tokens: bool,
-        dpop_nonces: bool,
+        self, credentials: Credentials, store: Store, clock: Clock, options: Options
     ) -> None:
         self.issuer, self.resource = credentials.issuer, credentials.client_id
-        self.key, self.store, self.clock = credentials.key, store, clock
-        self.accept_bearer_tokens = accept_bearer_tokens
-        self.nonces = Nonces(self.key, self.resource) if dpop_nonces else None
+        self.key, self.store, self.clock, self.options = credentials.key, store, clock, options
+        self.nonces = Nonces(self.key, self.resource) if options.dpop_nonces else None
         self.authority = Authority(credentials, clock)
         self.anonymous = AnonymousBudget()
         self.actions: dict[str, Action] = {}
         self.tools: dict[str, Tool] = {}
-        self.handlers = {"report": Handler(self.authority.deliver_report, MAX_REPORT_ATTEMPTS)}
+        report = Handler(self.authority.deliver_report, MAX_DELIVERIES, is_repeatable=True)
+        self.handlers = {"report": report}
         self.outbox = Worker(tables.outbox, self._transact, self.handlers, clock)
 
-    async def step(self, trail: Trail, work: Callable[[Step], T]) -> T:
+    async def step(self, trail: Trail, work: Callable[[Step], T], *, writes: bool = True) -> T:
         """One transaction, and then a first attempt at each message that it stored."""
-        outcome, mail = await self.store.run(trail, work)
-        for message_id in mail:
+        outcome, mail = await self.store.run(trail, work, writes=writes)
+        for message in mail:
             # The step has committed, so its answer stands. A worker sends what we could not.
             with suppress(Problem):
-                await self.outbox.deliver_new(message_id)
-        if isinstance(outcome, Problem):
+                await self.outbox.deliver_new(message)
+        if isinstance(outcome, Problem | Replayed):
             raise outcome
         return outcome
+
+    async def close(self) -> None:
+        await self.authority.close()
+        await self.store.close()
 
     async def _transact(self, work: Callable[[Connection], T]) -> T:
         return await self.step(Trail("outbox"), lambda step: work(step.db))

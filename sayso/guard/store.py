@@ -1,129 +1,156 @@
-"""Runs each step as one transaction, in a fresh Session from the adopter's factory."""
+"""Runs each step as one transaction, in a fresh session from the adopter's factory."""
 
+import asyncio
+import contextvars
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, ExitStack
+from functools import cached_property
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
-from sqlalchemy import Connection, delete, event, false, select
+from sqlalchemy import Connection, delete, false
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 from sqlalchemy.orm import Session
-from starlette.concurrency import run_in_threadpool
 
 from sayso.clock import Clock
-from sayso.errors import ConfigError
-from sayso.guard import tables
-from sayso.ids import new_id
+from sayso.guard import preparing, tables
+from sayso.guard.step import Replayed, Step
+from sayso.guard.stopwatch import Stopwatch, TimedOut
 from sayso.problems import Problem
-from sayso.single_use import SingleUse
 from sayso.storage.audit import Trail
-from sayso.storage.migrate import migrate
-from sayso.strict_json import Object
+from sayso.storage.outbox import Message
 
 log = logging.getLogger("sayso")
 T = TypeVar("T")
+Outcome = tuple[T | Problem | Replayed, list[Message]]
 
-# The request that stores a message has this long to send it before a worker may.
-_HEAD_START = 5
+WAIT_FOR_TURN = 30
+_LOOK_AT_STOPWATCH = 0.1
+_THREADS = ThreadPoolExecutor(max_workers=64, thread_name_prefix="sayso-step")
 # A write that changes nothing. It makes SQLite begin and take its write lock, however the adopter
 # has set the driver up: by default, reads happen outside any transaction.
 _TAKE_WRITE_LOCK = delete(tables.replays.table).where(false())
 
 
-@dataclass
-class Step:
-    session: Session
-    db: Connection
-    now: float
-    trail: Trail
-    mail: list[str] = field(default_factory=list)
-
-    def audit(self, event: str, outcome: str, detail: str | None = None) -> None:
-        tables.audit.write(self.db, self.now, self.trail, event, outcome, detail)
-
-    def send_after_commit(self, kind: str, payload: Object) -> None:
-        self.mail.append(tables.outbox.add(self.db, kind, payload, self.now + _HEAD_START))
-
-    def call_hook(self, hook: Callable[..., T], *arguments: Any) -> T:
-        """Call the adopter's code, which must leave the transaction for the guard to end."""
-        transaction = self.db.get_transaction()
-        event.listen(self.session, "before_commit", _forbid_commit)
-        try:
-            result = hook(self.session, *arguments)
-            self.session.flush()
-        finally:
-            event.remove(self.session, "before_commit", _forbid_commit)
-        if transaction is None or not transaction.is_active:
-            raise RuntimeError("A hook ended the guard's transaction. Raise Refuse instead.")
-        return result
-
-
-def _forbid_commit(session: Session) -> None:
-    if not session.in_nested_transaction():
-        raise RuntimeError("A hook must not commit. The guard commits, with the spent token.")
-
-
 class Store:
-    def __init__(self, sessions: Callable[[], Session], clock: Clock) -> None:
+    def __init__(self, sessions: Callable[[], Any], clock: Clock) -> None:
         self._sessions, self._clock = sessions, clock
-        self._preparing = threading.Lock()
-        self._turn: AbstractContextManager[object] | None = None
+        self._dialect: str | None = None  # known once the database is prepared
+        # SQLite's own waiting is a sleep loop that can starve a writer, so writers queue here.
+        self._turn = threading.Lock()
+        self._async_turns: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
 
-    async def run(self, trail: Trail, work: Callable[[Step], T]) -> tuple[T | Problem, list[str]]:
+    @cached_property
+    def is_async(self) -> bool:
+        # By shape, because importing AsyncSession needs greenlet, which may not be installed.
+        return hasattr(self._sessions(), "run_sync")
+
+    async def prepare(self) -> None:
+        """Migrate and check the database, once."""
+        if self._dialect:
+            return
+        if not self.is_async:
+            await asyncio.to_thread(self._prepare_blocking)
+            return
+        async with self._async_turn():
+            if not self._dialect:
+                async with self._sessions() as session:
+                    self._dialect = await session.run_sync(preparing.prepare)
+
+    async def close(self) -> None:
+        """An async engine's connections belong to this loop, and would outlive it."""
+        if self.is_async and self._dialect:
+            async with self._sessions() as session:
+                await session.run_sync(lambda it: it.get_bind().engine.dispose())
+
+    async def run(
+        self, trail: Trail, work: Callable[[Step], T], *, writes: bool = True
+    ) -> Outcome[T]:
         """The outcome and the messages to send.
 
-        A `Problem` commits what came before it, such as a new revision. Any other error rolls back.
+        A `Problem` commits what came before it, such as a new revision. Any other error rolls
+        back, and so does every step that is not to write.
         """
-        try:
-            return await run_in_threadpool(self._run, trail, work)
-        except IntegrityError:
-            raise  # a fault in a hook, which no retry will mend
-        except SQLAlchemyError:
-            log.exception("%s: the database failed.", trail.request_id)
-            raise Problem("storage-unavailable") from None
+        stopwatch = Stopwatch()
 
-    def _run(self, trail: Trail, work: Callable[[Step], T]) -> tuple[T | Problem, list[str]]:
-        with self.prepare(), self._sessions() as session:
-            step = Step(session, _begin(session), self._clock(), trail)
-            outcome: T | Problem
+        def transact(session: Session, async_session: object = None) -> Outcome[T]:
+            db = self._begin(session, writes)
+            step = Step(session, async_session, db, self._clock(), trail, stopwatch)
+            outcome: T | Problem | Replayed
             try:
                 outcome = work(step)
-            except Problem as problem:
-                outcome = problem
-            session.commit()
-        return outcome, step.mail
+            except (Problem, Replayed) as ending:
+                outcome = ending
+            if writes:
+                session.commit()
+            return outcome, step.mail
 
-    def prepare(self) -> AbstractContextManager[object]:
-        """Migrate and check the database once. Returns what a step must hold while it runs."""
-        with self._preparing:
-            if self._turn is None:
+        try:
+            await self.prepare()
+            return await self._watch(self._start(transact, writes), stopwatch)
+        except IntegrityError:
+            raise  # a fault in a hook, which no retry will mend
+        except (SQLAlchemyError, ConnectionError) as failure:
+            # The kind only: the message holds the statement's values.
+            cause = type(getattr(failure, "orig", None) or failure).__name__
+            log.error("%s: the database failed: %s", trail.request_id, cause)
+            log.debug("The database's error:", exc_info=failure)
+            raise Problem("storage-unavailable") from None
+
+    def _start(self, transact: Callable[..., T], writes: bool) -> asyncio.Future[T]:
+        takes_turn = writes and self._dialect == "sqlite"
+        if self.is_async:
+            return asyncio.create_task(self._in_async_session(transact, takes_turn))
+        in_context = contextvars.copy_context().run
+        loop = asyncio.get_running_loop()
+        return loop.run_in_executor(_THREADS, in_context, self._in_session, transact, takes_turn)
+
+    async def _watch(self, running: asyncio.Future[T], stopwatch: Stopwatch) -> T:
+        running.add_done_callback(_mark_as_seen)
+        while not (await asyncio.wait([running], timeout=_LOOK_AT_STOPWATCH))[0]:
+            if stopwatch.is_overdue():
+                running.cancel()
+                if not self.is_async:
+                    threading.Thread(target=stopwatch.interrupt_query, daemon=True).start()
+                raise TimedOut("It did not finish in time.")
+        return running.result()
+
+    def _in_session(self, transact: Callable[..., T], takes_turn: bool) -> T:
+        with ExitStack() as stack:
+            if takes_turn:
+                if not self._turn.acquire(timeout=WAIT_FOR_TURN):
+                    raise Problem("storage-unavailable")
+                stack.callback(self._turn.release)
+            return transact(stack.enter_context(self._sessions()))
+
+    async def _in_async_session(self, transact: Callable[..., T], takes_turn: bool) -> T:
+        async with AsyncExitStack() as stack:
+            if takes_turn:
+                await stack.enter_async_context(self._async_turn())
+            session = await stack.enter_async_context(self._sessions())
+            outcome: T = await session.run_sync(transact, session)
+            return outcome
+
+    def _async_turn(self) -> asyncio.Lock:
+        return self._async_turns.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+
+    def _prepare_blocking(self) -> None:
+        with self._turn:
+            if not self._dialect:
                 with self._sessions() as session:
-                    engine = session.get_bind().engine
-                if engine.dialect.name not in ("sqlite", "postgresql"):
-                    raise ConfigError("The guard needs SQLite or PostgreSQL.")
-                migrate(engine, Path(__file__).with_name("migrations"), "sayso_version")
-                self._check_transactions()
-                # SQLite's own waiting is a sleep loop that can starve a writer, so queue here.
-                self._turn = threading.Lock() if engine.dialect.name == "sqlite" else nullcontext()
-            return self._turn
+                    self._dialect = preparing.prepare(session)
 
-    def _check_transactions(self) -> None:
-        probe, replays = SingleUse(new_id("probe"), 0), tables.replays.table
-        with self._sessions() as session:
-            db = _begin(session)
-            if db.get_isolation_level() == "REPEATABLE READ":
-                raise ConfigError("Under REPEATABLE READ a lock shows old data. Use the default.")
-            tables.replays.spend(db, probe)
-            session.rollback()
-            if session.scalar(select(replays.c.key).filter_by(key=probe.key)):
-                raise ConfigError("The guard needs transactions, and this engine is in autocommit.")
+    def _begin(self, session: Session, writes: bool) -> Connection:
+        db = session.connection()
+        if writes and self._dialect == "sqlite":
+            db.execute(_TAKE_WRITE_LOCK)
+        return db
 
 
-def _begin(session: Session) -> Connection:
-    db = session.connection()
-    if db.dialect.name == "sqlite":
-        db.execute(_TAKE_WRITE_LOCK)
-    return db
+def _mark_as_seen(running: asyncio.Future[Any]) -> None:
+    """Nobody may be waiting for it any more, and asyncio would log its error."""
+    if not running.cancelled():
+        running.exception()

@@ -11,17 +11,22 @@ from sqlalchemy import (
     MetaData,
     String,
     Table,
+    text,
 )
 
 from sayso.storage.audit import AuditLog
+from sayso.storage.counters import Counters
 from sayso.storage.outbox import Outbox
 from sayso.storage.replays import Replays
+
+VERSION_TABLE = "sayso_version"
 
 metadata = MetaData()
 
 replays = Replays(metadata, "sayso_replays")
 audit = AuditLog(metadata, "sayso_audit")
-outbox = Outbox(metadata, "sayso_outbox")
+outbox = Outbox(metadata, "sayso_outbox", lease=15)  # an effect then asks for as long as it needs
+counters = Counters(metadata, "sayso_counters")
 
 proposals = Table(
     "sayso_proposals",
@@ -30,6 +35,8 @@ proposals = Table(
     Column("action", String, nullable=False),
     Column("tenant", String, nullable=False),
     Column("client_id", String, nullable=False),
+    Column("executor", String, nullable=False),
+    Column("person", String),  # the pseudonym of `on_behalf_of`
     Column("revision", Integer, nullable=False),
     Column("status", String, nullable=False),
     Column("comment", String),
@@ -38,6 +45,7 @@ proposals = Table(
     Column("request_hash", String, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("check_at", Double, index=True),  # when to ask the server next; null once not open
+    Index("sayso_proposals_by_executor", "executor", "status"),
 )
 
 revisions = Table(
@@ -59,9 +67,28 @@ executions = Table(
     Column("approval_id", String, nullable=False, unique=True),
     Column("key_hash", String, nullable=False, unique=True),
     Column("request_hash", String, nullable=False),
-    Column("status", String, nullable=False),
+    Column("status", String, nullable=False, index=True),
     Column("result", JSON(none_as_null=True)),
     Column("started_at", Double, nullable=False),
+    Column("reverses", String),  # the execution that this one compensates
+    Column("referral", String),  # why a person must settle it; null while the worker is trying
+    Index(
+        "sayso_executions_reverse_once",
+        "reverses",
+        unique=True,
+        sqlite_where=text("status != 'failed'"),
+        postgresql_where=text("status != 'failed'"),
+    ),
+)
+
+# What a writing tool answered, under the key that it was called with.
+tool_results = Table(
+    "sayso_tool_results",
+    metadata,
+    Column("key_hash", String, primary_key=True),
+    Column("request_hash", String, nullable=False),
+    Column("result", String, nullable=False),
+    Column("expires_at", BigInteger, nullable=False, index=True),
 )
 
 # What each proposal holds against each limit.

@@ -35,6 +35,9 @@ class Trail:
     policy_version: str | None = None
     approval_id: str | None = None
     idempotency_key: str | None = None
+    tool: str | None = None
+    tool_version: str | None = None
+    risk: str | None = None
 
 
 class AuditLog:

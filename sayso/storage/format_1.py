@@ -10,9 +10,16 @@ def create_shared_tables(prefix: str) -> None:
         sa.Column("key", sa.String, primary_key=True),
         sa.Column("expires_at", sa.BigInteger, nullable=False, index=True),
     )
+    op.create_table(
+        f"{prefix}counters",
+        sa.Column("key", sa.String, primary_key=True),
+        sa.Column("hits", sa.Integer, nullable=False),
+        sa.Column("expires_at", sa.BigInteger, nullable=False, index=True),
+    )
     facts = (
         *("request_id", "tenant", "client_id", "person_id", "credential", "token_id"),
         *("object_id", "fingerprint", "policy_version", "approval_id", "idempotency_key"),
+        *("tool", "tool_version", "risk"),
     )
     op.create_table(
         f"{prefix}audit",

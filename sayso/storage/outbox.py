@@ -20,6 +20,7 @@ from sqlalchemy import (
     MetaData,
     String,
     Table,
+    bindparam,
     delete,
     insert,
     select,
@@ -33,7 +34,6 @@ from sayso.strict_json import Object
 log = logging.getLogger("sayso")
 T = TypeVar("T")
 
-LEASE = 120
 BATCH = 32
 MAX_BACKOFF = 900
 
@@ -59,6 +59,7 @@ class Handler:
     deliver: Callable[[Message], Awaitable[None]]
     max_attempts: int
     secrets: Collection[str] = ()  # members of the payload to erase on giving up
+    is_repeatable: bool = False  # a second delivery does no harm, so the first needs no lease
 
 
 class Transact(Protocol):
@@ -66,7 +67,8 @@ class Transact(Protocol):
 
 
 class Outbox:
-    def __init__(self, metadata: MetaData, name: str) -> None:
+    def __init__(self, metadata: MetaData, name: str, *, lease: int) -> None:
+        self._lease = lease
         self.table = Table(
             name,
             metadata,
@@ -77,11 +79,13 @@ class Outbox:
             Column("due_at", Double, index=True),  # null once given up
             Column("last_error", String),
         )
+        self._insert = insert(self.table)
+        self._delete = delete(self.table).where(self.table.c.id == bindparam("id"))
 
-    def add(self, db: Connection, kind: str, payload: Object, due_at: float) -> str:
-        row = {"id": new_id("msg"), "kind": kind, "payload": payload, "due_at": due_at}
-        db.execute(insert(self.table), {**row, "attempts": 0})
-        return str(row["id"])
+    def add(self, db: Connection, kind: str, payload: Object, due_at: float) -> Message:
+        message = Message(new_id("msg"), kind, payload, 0)
+        db.execute(self._insert, {**vars(message), "due_at": due_at})
+        return message
 
     def take_new(self, db: Connection, message_id: str, now: float) -> list[Message]:
         columns = self.table.c
@@ -99,13 +103,13 @@ class Outbox:
         rows = db.execute(
             update(self.table)
             .where(which)
-            .values(attempts=columns.attempts + 1, due_at=now + LEASE)
+            .values(attempts=columns.attempts + 1, due_at=now + self._lease)
             .returning(columns.id, columns.kind, columns.payload, columns.attempts)
         )
         return [Message(*row) for row in rows]
 
     def remove(self, db: Connection, message: Message) -> None:
-        db.execute(delete(self.table).where(self.table.c.id == message.id))
+        db.execute(self._delete, {"id": message.id})
 
     def postpone(self, db: Connection, message: Message, **changes: Any) -> None:
         columns = self.table.c
@@ -120,9 +124,12 @@ class Worker:
     handlers: Mapping[str, Handler]
     clock: Clock
 
-    async def deliver_new(self, message_id: str) -> None:
+    async def deliver_new(self, message: Message) -> None:
         """Make the first attempt now, on behalf of the request that stored the message."""
-        await self._deliver(lambda db: self.outbox.take_new(db, message_id, self.clock()))
+        if self.handlers[message.kind].is_repeatable:
+            await self._attempt(message)
+        else:
+            await self._deliver(lambda db: self.outbox.take_new(db, message.id, self.clock()))
 
     async def deliver_due(self) -> None:
         """Until nothing is due of the kinds that we handle. A message may itself add others."""

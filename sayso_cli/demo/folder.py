@@ -12,6 +12,7 @@ from sayso.ids import new_secret
 from sayso.keys import SigningKey
 
 CLIENTS = ("restock-agent", "other-agent", "globex-agent", "catalog-feed")
+CHATBOT = "desk-chatbot"
 
 
 class Folder:
@@ -29,7 +30,7 @@ class Folder:
             self.demo_json.unlink(missing_ok=True)  # its presence says that we are ready
             template = resources.files("sayso_cli.demo").joinpath("sayso.toml")
             _kept(self.config_file, lambda: template.read_text("utf-8"))
-            for name in ("server", "distributor", *CLIENTS):
+            for name in ("server", "distributor", *CLIENTS, CHATBOT):
                 self.key(name)
         except OSError as fault:
             raise ConfigError(f"Cannot write in {self.path}: {fault.strerror}.") from None
@@ -46,6 +47,17 @@ class Folder:
 
     def invitation(self, username: str) -> str:
         return _kept(self.path / "keys" / f"{username}.invitation", new_secret)
+
+    def website_session(self, username: str) -> str:
+        return _kept(self.path / "keys" / f"{username}.session", new_secret)
+
+    def database_url(self, part: str) -> str:
+        return (self.path / "keys" / f"{part}.database").read_text("utf-8")
+
+    def note_databases(self, urls: dict[str, str]) -> None:
+        """For commands that run beside the demo. A URL may hold a password."""
+        for part, url in urls.items():
+            _write(self.path / "keys" / f"{part}.database", url)
 
     def instance(self) -> str:
         """Tells this directory's PostgreSQL schemas from those of another demo."""

@@ -3,12 +3,10 @@
 import os
 import socket
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-import httpx
 from sqlalchemy.exc import DBAPIError
 from starlette.types import ASGIApp
 
@@ -19,20 +17,14 @@ from authz_server.server import Server
 from authz_server.store import database
 from authz_server.store.transaction import Tx, as_operator
 from resource_api import app as distributor
+from resource_api.customers import SESSION_COOKIE
+from resource_api.ledger import Ledger
 from resource_api.supplier import Supplier
 from sayso import ConfigError
-from sayso.oauth_client import client_options
 from sayso_cli import serving
-from sayso_cli.demo import databases
-from sayso_cli.demo.folder import CLIENTS, Folder
-
-# username: name, tenant, roles
-APPROVERS = {
-    "ana": ("Ana Torres", "acme", ["purchasing"]),
-    "bruno": ("Bruno Díaz", "acme", ["purchasing"]),
-    "carla": ("Carla Ruiz", "acme", []),
-    "gil": ("Gil Navarro", "globex", ["purchasing"]),
-}
+from sayso_cli.demo import api, cast, databases
+from sayso_cli.demo.cast import APPROVERS, CUSTOMERS
+from sayso_cli.demo.folder import CHATBOT, CLIENTS, Folder
 
 
 @dataclass(frozen=True)
@@ -53,7 +45,16 @@ class System:
             },
             "approvers": {name: {"password": self.folder.password(name)} for name in APPROVERS},
             "invitations": self.invitations,
+            "desk": {
+                "client_id": CHATBOT,
+                "private_jwk": self.folder.key(CHATBOT).private_jwk,
+                "customers": {name: self._customer(name) for name in CUSTOMERS},
+            },
         }
+
+    def _customer(self, name: str) -> dict[str, str]:
+        cookie = f"{SESSION_COOKIE}={self.folder.website_session(name)}"
+        return {"password": self.folder.password(name), "cookie": cookie}
 
 
 @contextmanager
@@ -64,6 +65,7 @@ def running(folder: Folder, port: int, database_url: str | None, *, keep: bool) 
         system = System(folder, issuer, resource, supplier)
         folder.prepare()
         urls = stack.enter_context(databases.for_each_part(folder, database_url, keep=keep))
+        folder.note_databases(urls)
         try:
             server, apps = _assemble(stack, system, urls)
         except DBAPIError as fault:
@@ -86,23 +88,19 @@ def _assemble(
 ) -> tuple[Server, list[ASGIApp]]:
     config = _configure(system, urls["server"])
     database.migrate(config.database)
-    with as_operator(config, time.time) as tx:
-        add_approvers(tx, lambda name: passwords.hash_password(system.folder.password(name)))
-        system.invitations.update(_invite(tx, system.folder))
     api_engine, ledger = (databases.adopters_engine(urls[part]) for part in ("api", "supplier"))
     stack.callback(api_engine.dispose)
     stack.callback(ledger.dispose)
     distributor.prepare(api_engine)
-    supplier = httpx.Client(base_url=system.supplier, timeout=10, **client_options(system.supplier))
-    guard = distributor.create_guard(
-        api_engine,
-        stack.enter_context(supplier),
-        issuer=system.issuer,
-        resource=system.resource,
-        key=system.folder.key("distributor").private_jwk,
-    )
+    folder = system.folder
+    with as_operator(config, time.time) as tx:
+        cast.add_people(tx, lambda name: passwords.hash_password(folder.password(name)))
+        system.invitations.update(_invite(tx, folder))
+    with as_operator(config, time.time) as tx:  # only once their ids are committed
+        cast.add_customers(tx, api_engine, folder)
+    guard = api.create_guard(folder, api_engine, system.issuer, system.resource, system.supplier)
     server = Server(config)
-    return server, [serving.server_app(server), guard.app, Supplier(ledger).app]
+    return server, [serving.server_app(server), guard.app, Supplier(Ledger(ledger)).app]
 
 
 def _configure(system: System, database_url: str) -> Config:
@@ -123,16 +121,3 @@ def _invite(tx: Tx, folder: Folder) -> Iterator[tuple[str, str]]:
         if person and not passkeys.has_ever_enrolled(tx, person.id):
             invitations.issue(tx, person.id, folder.invitation(username))
             yield username, invitations.uri(tx.config, folder.invitation(username))
-
-
-def add_approvers(tx: Tx, password_hash: Callable[[str], str]) -> None:
-    missing = [username for username in APPROVERS if not people.by_username(tx, username)]
-    with ThreadPoolExecutor(2) as pool:
-        hashes = list(pool.map(password_hash, missing))
-    for username, hashed in zip(missing, hashes, strict=True):
-        name, tenant, roles = APPROVERS[username]
-        email = f"{username}@{tenant}.example"
-        person_id = people.add(
-            tx, username, tenant=tenant, name=name, email=email, password_hash=hashed
-        )
-        people.set_roles(tx, person_id, roles)

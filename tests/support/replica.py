@@ -1,23 +1,69 @@
-"""The server or the sample API in a process of its own, until its standard input closes."""
+"""The server or the sample API in a process of its own."""
 
-import json
-import sys
-from pathlib import Path
+import itertools
+import multiprocessing
+import os
+import signal
+from contextlib import contextmanager, suppress
 
+import alembic.command  # noqa: F401 (each process would otherwise import it when it migrates)
 import httpx
+import psycopg  # noqa: F401
+from sqlalchemy import event
+from sqlalchemy.orm import Session
 
 from authz_server import config
 from authz_server.server import Server
 from resource_api.app import create_guard
+from sayso.oauth_client import client_options, tls_context
 from sayso_cli import serving
 from sayso_cli.demo.databases import adopters_engine
 
-settings = json.loads(sys.stdin.readline())
-if settings["part"] == "server":
-    app = serving.server_app(Server(config.load(Path(settings["config"]), settings["environment"])))
-else:
-    supplier = httpx.Client(base_url=settings["supplier"], trust_env=False)
-    app = create_guard(adopters_engine(settings["database"]), supplier, **settings["guard"]).app
-with serving.in_background([(app, serving.listen(settings["port"]))]):
-    print("ready", flush=True)
-    sys.stdin.read()
+# Each is forked from one that has done the importing, which takes seconds.
+_PROCESSES = multiprocessing.get_context("forkserver")
+_PROCESSES.set_forkserver_preload([__name__])
+tls_context()
+
+
+@contextmanager
+def running(part, port, settings):
+    ours, theirs = _PROCESSES.Pipe()
+    process = _PROCESSES.Process(target=_serve, args=(part, port, settings, theirs), daemon=True)
+    process.start()
+    theirs.close()
+    try:
+        assert ours.recv() == "ready"
+        yield process
+    finally:
+        process.kill()
+        process.join()
+        ours.close()
+
+
+def _serve(part, port, settings, parent):
+    if part == "server":
+        app = serving.server_app(Server(config.load(settings["config"], settings["environment"])))
+    else:
+        supplier = httpx.Client(
+            base_url=settings["supplier"], **client_options(settings["supplier"])
+        )
+        engine = adopters_engine(settings["database"])
+        app = create_guard(engine, supplier, worker=False, **settings["guard"]).app
+    with serving.in_background([(app, serving.listen(port))]):
+        if "die_at" in settings:
+            _die_at(settings["die_at"])
+        parent.send("ready")
+        with suppress(EOFError):
+            parent.recv()
+
+
+def _die_at(moment):
+    """The moments are just before and just after each commit. Every call lies between two."""
+    moments = itertools.count()
+
+    def tick(_):
+        if next(moments) == moment:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    event.listen(Session, "before_commit", tick)
+    event.listen(Session, "after_commit", tick)

@@ -1,9 +1,6 @@
 """The whole system on loopback. The sockets last a session; apps and data last one test."""
 
 import asyncio
-import json
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -23,17 +20,17 @@ from authz_server.store import database
 from authz_server.store import tables as server_tables
 from authz_server.store.transaction import Tx
 from resource_api import app as distributor
-from resource_api import supplier, tables
+from resource_api import ledger, supplier, tables
 from sayso.agent import Agent
 from sayso.guard import tables as guard_tables
 from sayso.ids import new_secret
 from sayso.oauth_client import client_options
 from sayso.storage.audit import Trail
 from sayso_cli import serving
-from sayso_cli.demo import databases
+from sayso_cli.demo import cast, databases
 from sayso_cli.demo.folder import Folder
-from sayso_cli.demo.system import add_approvers
 from sayso_cli.stand_in import StandIn, forms_on
+from tests.support import replica
 from tests.support.ports import free_ports
 from tests.support.wire import Client, ok
 
@@ -80,7 +77,7 @@ class Stage(ExitStack):
         self.sites = {name: Site() for name in ("server", "api", "supplier", "spare")}
         served = [(site, site.sockets) for site in self.sites.values()]
         self.loop = self.enter_context(serving.in_background(served))
-        self._databases = {}
+        self._databases, self.ledgers = {}, {}
 
     def databases(self, url):
         """Each part's URL and engine. The tables are made once, and emptied for each test."""
@@ -91,6 +88,7 @@ class Stage(ExitStack):
                 self.callback(engine.dispose)
             database.migrate(urls["server"])
             tables.migrate(engines["api"])
+            self.ledgers[url] = ledger.Ledger(engines["supplier"])
             self._databases[url] = urls, engines
         return self._databases[url]
 
@@ -107,20 +105,20 @@ class World(ExitStack):
         self.server = self.guard = None
         self._people = {}
         self._empty_tables()
-        self.sites["supplier"].app = supplier.Supplier(self.engines["supplier"]).app
+        self.sites["supplier"].app = supplier.Supplier(stage.ledgers[database_url], self.clock).app
         self.sites["spare"].app = None
         self.restart_server()
         self.restart_api()
         self.callback(self._stop_server)
         self.callback(self._stop_api)
         with self.operator() as tx:
-            add_approvers(tx, lambda name: CHEAP.hash(self.folder.password(name)))
+            cast.add_people(tx, lambda name: CHEAP.hash(self.folder.password(name)))
 
     def _empty_tables(self):
         owners = {
             "server": [server_tables.metadata],
             "api": [guard_tables.metadata, tables.metadata],
-            "supplier": [supplier.metadata],
+            "supplier": [ledger.metadata],
         }
         for part, each in owners.items():
             with self.engines[part].begin() as db:
@@ -174,27 +172,20 @@ class World(ExitStack):
 
     def _stop_api(self):
         if self.guard:
-            self.run(self.guard._runtime.authority.close())
+            self.run(self.guard._runtime.close())
 
     @contextmanager
-    def replica(self, part):
+    def replica(self, part, **options):
         """The server or the API again, in a process of its own. Yields where it listens."""
         port = free_ports()
         settings = {
-            "part": part,
-            "port": port,
-            "config": str(self.config_file),
+            "config": self.config_file,
             "environment": self.environment,
             "database": self.urls["api"],
             "supplier": self.sites["supplier"].url,
             "guard": self.guard_settings,
         }
-        command = [sys.executable, "-m", "tests.support.replica"]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen(command, cwd=ROOT, text=True, **pipes) as process:
-            print(json.dumps(settings), file=process.stdin, flush=True)
-            assert process.stdout.readline() == "ready\n"
-            self.replica_process = process
+        with replica.running(part, port, settings | options) as self.replica_process:
             yield f"http://localhost:{port}"
 
     @contextmanager
@@ -241,6 +232,19 @@ class World(ExitStack):
     def agent(self, client_id="restock-agent", kind=Agent):
         settings = self.guard_settings | {"key": self.folder.key(client_id).private_jwk}
         return kind(client_id=client_id, clock=self.clock, **settings)
+
+    def chatbot(self, customer=None):
+        """The desk's agent, talking to a customer who is signed in to the website."""
+        with self.operator() as tx:
+            cast.add_customers(tx, self.engines["api"], self.folder)
+        agent = self.agent("desk-chatbot")
+        return agent.for_session(self.cookie_of(customer)) if customer else agent
+
+    def cookie_of(self, customer):
+        return {"Cookie": f"shop_session={self.folder.website_session(customer)}"}
+
+    def tell_supplier(self, **faults):
+        ok(self.http.put(self.sites["supplier"].url + "/faults", json=faults))
 
     def visitor(self, username, password=None):
         visitor = Approver(self.issuer, username, password or self.folder.password(username))

@@ -12,14 +12,6 @@ down_revision = None
 def upgrade() -> None:
     create_shared_tables(prefix="")
     op.create_table(
-        "counters",
-        sa.Column("key", sa.String, nullable=False),
-        sa.Column("hits", sa.Integer, nullable=False),
-        sa.Column("expires_at", sa.BigInteger, nullable=False),
-        sa.PrimaryKeyConstraint("key"),
-    )
-    op.create_index("ix_counters_expires_at", "counters", ["expires_at"])
-    op.create_table(
         "denial_runs",
         sa.Column("client_id", sa.String, nullable=False),
         sa.Column("audience", sa.String, nullable=False),

@@ -23,6 +23,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("tenant"),
     )
     op.create_table(
+        "customers",
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("tenant", sa.String, nullable=False),
+        sa.Column("issuer", sa.String, nullable=False),
+        sa.Column("subject", sa.String, nullable=False),
+        sa.Column("session_hash", sa.String, nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["warehouses.tenant"]),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("session_hash"),
+    )
+    op.create_index("ix_customers_subject", "customers", ["subject"])
+    op.create_table(
         "items",
         sa.Column("tenant", sa.String, nullable=False),
         sa.Column("sku", sa.String, nullable=False),
@@ -58,3 +70,25 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("proposal_id"),
     )
+    op.create_table(
+        "callbacks",
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("customer", sa.String, nullable=False),
+        sa.Column("day", sa.String, nullable=False),
+        sa.Column("period", sa.String, nullable=False),
+        sa.Column("topic", sa.String, nullable=False),
+        sa.ForeignKeyConstraint(["customer"], ["customers.id"]),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("customer", sa.String, nullable=False),
+        sa.Column("goods", sa.String, nullable=False),
+        sa.Column("address", sa.String, nullable=False),
+        sa.Column("starts_at", sa.BigInteger, nullable=False),
+        sa.Column("status", sa.String, nullable=False),
+        sa.ForeignKeyConstraint(["customer"], ["customers.id"]),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_deliveries_customer", "deliveries", ["customer"])

@@ -17,6 +17,8 @@ def upgrade() -> None:
         sa.Column("action", sa.String, nullable=False),
         sa.Column("tenant", sa.String, nullable=False),
         sa.Column("client_id", sa.String, nullable=False),
+        sa.Column("executor", sa.String, nullable=False),
+        sa.Column("person", sa.String),
         sa.Column("revision", sa.Integer, nullable=False),
         sa.Column("status", sa.String, nullable=False),
         sa.Column("comment", sa.String),
@@ -29,6 +31,16 @@ def upgrade() -> None:
         sa.UniqueConstraint("key_hash"),
     )
     op.create_index("ix_sayso_proposals_check_at", "sayso_proposals", ["check_at"])
+    op.create_index("sayso_proposals_by_executor", "sayso_proposals", ["executor", "status"])
+    op.create_table(
+        "sayso_tool_results",
+        sa.Column("key_hash", sa.String, nullable=False),
+        sa.Column("request_hash", sa.String, nullable=False),
+        sa.Column("result", sa.String, nullable=False),
+        sa.Column("expires_at", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint("key_hash"),
+    )
+    op.create_index("ix_sayso_tool_results_expires_at", "sayso_tool_results", ["expires_at"])
     op.create_table(
         "sayso_executions",
         sa.Column("id", sa.String, nullable=False),
@@ -39,11 +51,22 @@ def upgrade() -> None:
         sa.Column("status", sa.String, nullable=False),
         sa.Column("result", sa.JSON(none_as_null=True)),
         sa.Column("started_at", sa.Double, nullable=False),
+        sa.Column("reverses", sa.String),
+        sa.Column("referral", sa.String),
         sa.ForeignKeyConstraint(["proposal_id"], ["sayso_proposals.id"]),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("approval_id"),
         sa.UniqueConstraint("key_hash"),
         sa.UniqueConstraint("proposal_id"),
+    )
+    op.create_index("ix_sayso_executions_status", "sayso_executions", ["status"])
+    op.create_index(
+        "sayso_executions_reverse_once",
+        "sayso_executions",
+        ["reverses"],
+        unique=True,
+        sqlite_where=sa.text("status != 'failed'"),
+        postgresql_where=sa.text("status != 'failed'"),
     )
     op.create_table(
         "sayso_reservations",

@@ -1,0 +1,35 @@
+"""The website's customers, and its own session check."""
+
+import hashlib
+from typing import Any
+
+from sqlalchemy import Row, select
+from sqlalchemy.orm import Session
+from starlette.requests import Request
+
+from resource_api.tables import customers
+from sayso.guard import Caller, NotFound, Person
+
+SESSION_COOKIE = "shop_session"
+
+
+def identify(db: Session, request: Request) -> Person | None:
+    """The chatbot passes on the cookie of the visitor whom it is talking to."""
+    if not (secret := request.cookies.get(SESSION_COOKIE)):
+        return None
+    found = db.execute(select(customers).filter_by(session_hash=session_hash(secret))).first()
+    if not found:
+        return None
+    return Person(iss=found.issuer, sub=found.subject, session=found.session_hash)
+
+
+def session_hash(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def customer_for(db: Session, caller: Caller) -> Row[Any]:
+    person = caller.on_behalf_of or {}
+    known_as = {"issuer": person.get("iss"), "subject": person.get("sub")}
+    if found := db.execute(select(customers).filter_by(tenant=caller.tenant, **known_as)).first():
+        return found
+    raise NotFound("This person is not a customer.")

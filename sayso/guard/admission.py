@@ -1,0 +1,107 @@
+"""Letting a call in: its proof is new, we know whom it is for, and it is within its limits."""
+
+from dataclasses import dataclass, field
+
+from sqlalchemy import bindparam, select
+from starlette.requests import Request
+
+from sayso.guard import breaker, tables
+from sayso.guard.authentication import Credential
+from sayso.guard.declarations import Declared
+from sayso.guard.hooks import Caller, Person, pseudonym
+from sayso.guard.runtime import Runtime
+from sayso.guard.step import Step
+from sayso.ids import digest
+from sayso.problems import Problem
+from sayso.storage.locks import lock
+
+IDENTIFY_TIMEOUT = 5
+SESSION_REMEMBERED = 86400
+
+_PERSON_OF = select(tables.proposals.c.person).where(tables.proposals.c.id == bindparam("id"))
+
+
+@dataclass(frozen=True)
+class Admitted:
+    caller: Caller
+    account: str  # the client and person, whom calls and refusals are counted against
+    session: str | None = field(repr=False)
+
+
+def admit(
+    step: Step, runtime: Runtime, request: Request, credential: Credential, declared: Declared
+) -> Admitted:
+    token = credential.token
+    _spend_proof(step, credential)
+    person = _signed_in(step, runtime, request, credential)
+    on_behalf_of = {"iss": person.iss, "sub": person.sub} if person else None
+    known_as = pseudonym(on_behalf_of) or _person_executed_for(step, credential)
+    if declared.risk.logs_person:
+        step.trail.person_id = known_as
+    account = digest(token.tenant, token.client_id, known_as)
+    breaker.check(step, account)
+    _count_call(step, runtime, account)
+    caller = Caller(client_id=token.client_id, tenant=token.tenant, on_behalf_of=on_behalf_of)
+    return Admitted(caller, account, person.session if person else None)
+
+
+def check_session(step: Step, admitted: Admitted, declared: Declared) -> None:
+    """Refuse if the session has used this tool enough. It stays locked until the step ends."""
+    if admitted.session is None:
+        return
+    key, limit = _session_key(admitted, declared), declared.calls_per_session
+    lock(step.db, "session", key)
+    if tables.counters.read(step.db, key, step.now).hits >= limit:
+        cause = f"{declared.name} may be used {limit} times in one session."
+        raise Problem("session-limit-reached", cause, limit=limit)
+
+
+def count_in_session(step: Step, admitted: Admitted, declared: Declared) -> None:
+    """Count one use. A refusal is not one, and nor is a repeat under the same key."""
+    if admitted.session is not None:
+        key = _session_key(admitted, declared)
+        tables.counters.count(step.db, key, step.now, SESSION_REMEMBERED)
+
+
+def _session_key(admitted: Admitted, declared: Declared) -> str:
+    return digest("session", admitted.account, admitted.session, declared.name)
+
+
+def _spend_proof(step: Step, credential: Credential) -> None:
+    """Before anything is counted, so that a replayed request costs its victim nothing."""
+    if proof := credential.proof:
+        if not tables.replays.spend(step.db, proof.once):
+            raise Problem("invalid-dpop-proof", "The proof has been used before.")
+        step.trail.credential = proof.thumbprint
+
+
+def _signed_in(
+    step: Step, runtime: Runtime, request: Request, credential: Credential
+) -> Person | None:
+    token = credential.token
+    if token.details is not None:  # its subject is an approver, not someone whom it acts for
+        return None
+    if token.approval_id is not None:
+        return Person(iss=runtime.issuer, sub=token.subject, session=token.approval_id)
+    if not (identify := runtime.options.identify):
+        return None
+    person = step.call_hook(identify, request, timeout=IDENTIFY_TIMEOUT)
+    if not isinstance(person, Person | None):
+        raise TypeError("identify must return a Person or None.")
+    return person
+
+
+def _person_executed_for(step: Step, credential: Credential) -> str | None:
+    """So that one customer's refusals cannot stop what another has confirmed."""
+    proposal_id = (credential.token.details or {}).get("identifier")
+    if not isinstance(proposal_id, str):
+        return None
+    person: str | None = step.db.scalar(_PERSON_OF, {"id": proposal_id})
+    return person
+
+
+def _count_call(step: Step, runtime: Runtime, account: str) -> None:
+    limit = runtime.options.calls_per_minute
+    hits, wait = tables.counters.count(step.db, digest("calls", account), step.now, 60)
+    if hits > limit:
+        raise Problem("too-many-calls", f"The limit is {limit} a minute.", retry_after=wait)

@@ -1,0 +1,72 @@
+"""A request that has been admitted, as its handler sees it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from starlette.requests import Request
+
+from sayso import strict_json, web
+from sayso.access_token import AccessToken
+from sayso.errors import Invalid
+from sayso.guard import headers
+from sayso.guard.admission import Admitted
+from sayso.guard.authentication import Credential
+from sayso.guard.declarations import Declared
+from sayso.guard.hooks import Caller
+from sayso.guard.runtime import Runtime
+from sayso.guard.step import Step
+from sayso.problems import Problem
+from sayso.storage.audit import Trail
+from sayso.strict_json import Object
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Call:
+    runtime: Runtime
+    request: Request
+    body: bytes
+    credential: Credential
+    admitted: Admitted
+    trail: Trail
+
+    @property
+    def token(self) -> AccessToken:
+        return self.credential.token
+
+    @property
+    def caller(self) -> Caller:
+        return self.admitted.caller
+
+    def require_permission(self, declared: Declared) -> None:
+        scope = declared.scope
+        if self.token.details is not None:
+            raise Problem("insufficient-scope", "An execution token only executes.", scope=scope)
+        if scope is not None and scope not in self.token.scopes:
+            raise Problem("insufficient-scope", f"This needs the scope {scope}.", scope=scope)
+        if declared.needs_person and self.caller.on_behalf_of is None:
+            raise Problem("sign-in-required")
+
+    def idempotency_key(self) -> str | None:
+        self.trail.idempotency_key = headers.idempotency_key(self.request.headers)
+        return self.trail.idempotency_key
+
+    def json(self) -> Object:
+        if web.media_type(self.request) != "application/json":
+            raise Problem("unsupported-media-type")
+        try:
+            return strict_json.load_object(self.body, "The body")
+        except Invalid as fault:
+            errors = [{"pointer": "", "detail": str(fault)}]
+            raise Problem("invalid-request", str(fault), errors=errors) from None
+
+    def query(self) -> Object:
+        try:
+            return web.parse_form(self.request.scope["query_string"])
+        except Invalid as fault:
+            raise Problem("invalid-request", str(fault)) from None
+
+    async def step(self, work: Callable[[Step], T], *, writes: bool = True) -> T:
+        return await self.runtime.step(self.trail, work, writes=writes)

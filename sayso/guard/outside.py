@@ -1,0 +1,19 @@
+"""Calling a hook that reaches outside the database, plain or async, within a time."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+# Started as needed. In asyncio's small shared pool, a call could time out before it was made.
+_THREADS = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="sayso-effect")
+
+
+async def call(hook: Callable[[Any], Any], argument: object, seconds: float) -> Any:
+    async with asyncio.timeout(seconds):
+        if inspect.iscoroutinefunction(hook):
+            return await hook(argument)
+        result = await asyncio.get_running_loop().run_in_executor(_THREADS, hook, argument)
+        # A plain function may hand back the coroutine of an async one, which has not run yet.
+        return await result if inspect.isawaitable(result) else result

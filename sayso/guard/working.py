@@ -1,0 +1,42 @@
+"""The guard's background work. Any number of workers may share one database."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+from sayso.background import repeating
+from sayso.guard import decisions, effects, referrals, tables
+from sayso.guard.runtime import MAX_DELIVERIES, Runtime
+from sayso.guard.step import Step
+from sayso.problems import Problem
+from sayso.storage.audit import Trail
+from sayso.storage.outbox import Handler
+from sayso.storage.sweeping import forget_expired
+
+
+def add_handlers(runtime: Runtime) -> None:
+    for kind, deliver in (("effect", effects.deliver), ("alert", referrals.alert)):
+        runtime.handlers[kind] = Handler(partial(deliver, runtime), MAX_DELIVERIES)
+
+
+async def forever(runtime: Runtime) -> None:
+    with suppress(Problem):  # now, so that reads can go on if the server is down by the first
+        await runtime.authority.keys(None)
+    async with repeating(runtime.outbox.deliver_due, 1), repeating(partial(_tidy, runtime), 5):
+        await asyncio.Future()
+
+
+async def once(runtime: Runtime) -> None:
+    await _tidy(runtime)
+    await runtime.outbox.deliver_due()
+
+
+async def _tidy(runtime: Runtime) -> None:
+    await decisions.refresh_due(runtime)
+    await runtime.step(Trail("worker"), _forget_expired_rows)
+
+
+def _forget_expired_rows(step: Step) -> None:
+    tables.replays.sweep(step.db, step.now)
+    for table in (tables.counters.table, tables.tool_results):
+        forget_expired(step.db, table.c.expires_at, step.now)

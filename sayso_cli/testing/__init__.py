@@ -1,0 +1,1 @@
+"""A real server inside an adopter's tests."""

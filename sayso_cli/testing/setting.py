@@ -1,0 +1,74 @@
+"""What lasts for a whole test run: ports, keys, and the adopter's policy."""
+
+import json
+import socket
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from authz_server import config as configuration
+from authz_server.config import Config
+from sayso import ConfigError
+from sayso.keys import SigningKey
+
+# The rest of a client's table says where to reach it, or holds its real credentials.
+_KEPT_OF_A_CLIENT = {"name", "tenant", "scopes", "grants", "types", "pause_after_denials"}
+
+
+class Setting:
+    """Nothing of the real deployment is used: not its keys, database, providers or channels."""
+
+    def __init__(self, stack: ExitStack, config_file: Path, mount: str) -> None:
+        self._file, self._document = config_file, configuration.read(config_file)
+        self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-")))
+        self.server_socket, self.api_socket = (
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)
+        )
+        self.issuer, self.api = (_url(each) for each in (self.server_socket, self.api_socket))
+        self.resource = f"{self.api}/{mount.strip('/')}".rstrip("/")
+        for name in ("server", "api", "client"):
+            key = SigningKey.generate()
+            Path(self.key_file(name)).write_text(json.dumps(key.private_jwk))
+            Path(self.key_file(f"{name}.pub")).write_text(json.dumps(key.public_jwk))
+        self.config(self._folder)  # so that a mistake shows before the first test
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {
+            "SAYSO_ISSUER": self.issuer,
+            "SAYSO_RESOURCE": self.resource,
+            "SAYSO_RESOURCE_KEY": self.key_file("api"),
+        }
+
+    def key_file(self, name: str) -> str:
+        return str(self._folder / f"{name}.jwk")
+
+    def config(self, data: Path) -> Config:
+        types = self._table("types")
+        api = {"url": self.resource, "keys": [self.key_file("api.pub")], "types": list(types)}
+        document = {
+            "issuer": self.issuer,
+            "database": f"sqlite:///{data / 'sayso.db'}",
+            "signing_keys": [self.key_file("server")],
+            "poll_interval": "1s",
+            "prompts_per_approver_per_minute": 10_000,
+            "resources": {"api": api},
+            "clients": {name: self._client(it) for name, it in self._table("clients").items()},
+            "types": types,
+        }
+        return configuration.check(document, self._file)
+
+    def _client(self, real: dict[str, Any]) -> dict[str, Any]:
+        kept = {name: value for name, value in real.items() if name in _KEPT_OF_A_CLIENT}
+        return {**kept, "keys": [self.key_file("client.pub")], "prompts_per_minute": 10_000}
+
+    def _table(self, name: str) -> dict[str, Any]:
+        table = self._document.get(name)
+        if not isinstance(table, dict) or not all(isinstance(it, dict) for it in table.values()):
+            raise ConfigError(f"{self._file}: it needs at least one [{name}.NAME] table.")
+        return table
+
+
+def _url(listening: socket.socket) -> str:
+    return f"http://localhost:{listening.getsockname()[1]}"  # a passkey's host cannot be an address

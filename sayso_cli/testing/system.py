@@ -1,0 +1,86 @@
+"""What the `sayso` fixture gives a test."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from starlette.types import ASGIApp
+
+from authz_server.directory import invitations, people
+from authz_server.server import Server
+from authz_server.store import database
+from authz_server.store.transaction import as_operator
+from sayso.agent import Agent, Outcome
+from sayso.ids import new_secret
+from sayso_cli import serving
+from sayso_cli.stand_in import StandIn
+from sayso_cli.testing.setting import Setting
+
+
+class Approver:
+    """A stand-in with a passkey. It decides on the real pages, and only as your policy allows."""
+
+    def __init__(self, stand_in: StandIn, sub: str) -> None:
+        self._stand_in, self.sub = stand_in, sub
+
+    def page(self, pending: Outcome | str) -> str:
+        """The HTML that they would see."""
+        return self._stand_in.http.get(_uri(pending)).text
+
+    def approve(self, pending: Outcome | str) -> None:
+        self._decide(pending, "approve", "")
+
+    def deny(self, pending: Outcome | str, comment: str = "") -> None:
+        self._decide(pending, "deny", comment)
+
+    def revoke(self, pending: Outcome | str, comment: str = "") -> None:
+        self._decide(pending, "revoke", comment)
+
+    def _decide(self, pending: Outcome | str, decision: str, comment: str) -> None:
+        self._stand_in.decide(_uri(pending), decision, comment).raise_for_status()
+
+
+class System:
+    def __init__(self, stack: ExitStack, setting: Setting, folder: Path) -> None:
+        self._stack, self._setting = stack, setting
+        self.issuer, self.resource = setting.issuer, setting.resource
+        self._config = setting.config(folder)
+        database.migrate(self._config.database)
+        server = Server(self._config)
+        site = (serving.server_app(server), [setting.server_socket.dup()])
+        loop = stack.enter_context(serving.in_background([site]))
+        stack.callback(loop.call_soon_threadsafe, server.wakeups.release_all)
+
+    def serve(self, app: ASGIApp) -> str:
+        """Run your app, with its lifespan, until the test ends. Returns its URL."""
+        self._stack.enter_context(serving.in_background([(app, [self._setting.api_socket.dup()])]))
+        return self._setting.api
+
+    def agent(self, client_id: str) -> Agent:
+        if client_id not in self._config.clients:
+            raise LookupError(f"The clients in sayso.toml are: {', '.join(self._config.clients)}.")
+        key = self._setting.key_file("client")
+        return Agent(issuer=self.issuer, resource=self.resource, client_id=client_id, key=key)
+
+    def approver(
+        self, username: str, *, roles: Sequence[str] = (), tenant: str = "default"
+    ) -> Approver:
+        """Invite a person, who enrols a passkey and is then signed in."""
+        secret = new_secret()
+        with as_operator(self._config, time.time) as tx:
+            person_id = people.add(tx, username, tenant=tenant, name=username)
+            people.set_roles(tx, person_id, [roles] if isinstance(roles, str) else roles)
+            invitations.issue(tx, person_id, secret)
+        stand_in = StandIn(self.issuer, username)
+        self._stack.callback(stand_in.http.close)
+        stand_in.enrol(invitations.uri(self._config, secret)).raise_for_status()
+        return Approver(stand_in, person_id)
+
+
+def _uri(pending: Outcome | str) -> str:
+    if isinstance(pending, str):
+        return pending
+    if not pending.approval_uri:
+        raise LookupError(f"Nobody was asked. It is {pending.status}: {pending.detail}")
+    return pending.approval_uri
