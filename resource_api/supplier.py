@@ -89,7 +89,7 @@ class Supplier:
         order = (await _read(request, Order)).model_dump()
 
         def accept() -> None:
-            arrival = self._clock() + faults.deliver_late
+            arrival = self._clock() + faults.deliver_late if faults.deliver_late else 0
             self._ledger.accept(key, order, arrival, deduplicate=faults.deduplicate)
             if faults.deliver_late:
                 raise HTTPException(504)

@@ -26,8 +26,8 @@ def pytest_collection_finish():
 
 def pytest_generate_tests(metafunc):
     if "database" in metafunc.fixturenames:
-        one_is_enough = metafunc.definition.get_closest_marker("sqlite_only")
-        metafunc.parametrize("database", ["sqlite"] if one_is_enough else ["sqlite", "postgresql"])
+        kinds, marked = ["sqlite", "postgresql"], metafunc.definition.get_closest_marker
+        metafunc.parametrize("database", [each for each in kinds if marked(f"{each}_only")] or kinds)
 
 
 @pytest.fixture(scope="session")

@@ -1,15 +1,19 @@
 """Outside effects: sending, looking, undoing, and handing over to a person."""
 
+import itertools
 import threading
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
+import httpx
 import pytest
 
+from resource_api import purchases
 from sayso.guard import Refuse
 from tests.support.adopter import adopt, execute, refuse
 from tests.support.wire import ok
-from tests.support.world import at_once, losing_replies, unreachable
+from tests.support.world import at_once, losing_replies, unreachable, until
 
 
 def test_a_definite_failure_is_undone_once(world, agent):
@@ -91,9 +95,9 @@ def test_a_report_that_was_lost_is_sent_by_the_worker(world, agent):
 def test_slow_sends_do_not_wait_for_one_another(world, agent):
     together = threading.Barrier(12, timeout=30)
     adopt(world, {"timeout": timedelta(seconds=50)}, send=lambda run: together.wait())
-    purchases = [agent.redeemed() for _ in range(12)]
+    approved = [agent.redeemed() for _ in range(12)]
 
-    responses = at_once(*(partial(agent.execute, each.proposal, each.token) for each in purchases))
+    responses = at_once(*(partial(agent.execute, each.proposal, each.token) for each in approved))
 
     assert {each.json()["status"] for each in responses} == {"executed"}
 
@@ -128,3 +132,98 @@ def test_an_effect_is_recorded_even_if_its_result_cannot_be(world, agent, result
     execution = ok(execute(agent)[1], 201)
 
     assert (execution["status"], execution["result"]) == ("executed", None)
+
+
+def give_up(world):
+    """Lets every attempt that the worker will make go by."""
+    for _ in range(11):
+        world.work(after=1000)
+
+
+@pytest.mark.parametrize(
+    ("faults", "first_answer", "ending", "orders"),
+    [
+        ({"fail": True}, "unconfirmed", "referred", 0),
+        ({"reject": True, "instructions": True}, "failed", "failed", 0),
+        ({"lose_reply": True}, "unconfirmed", "executed", 1),
+        ({"lose_reply": True, "deduplicate": False}, "unconfirmed", "executed", 1),
+        ({"deliver_late": 2500}, "unconfirmed", "executed", 1),
+        ({"deliver_late": 2500, "deduplicate": False}, "unconfirmed", "executed", 1),
+        ({"deliver_late": 50_000, "deduplicate": False}, "unconfirmed", "referred", 1),
+        ({"extra_fields": True, "instructions": True}, "executed", "executed", 1),
+    ],
+    ids=lambda value: "+".join(value) if isinstance(value, dict) else None,
+)
+def test_under_a_suppliers_fault_there_is_at_most_one_order_and_an_ending(
+    world, agent, faults, first_answer, ending, orders
+):
+    world.tell_supplier(**faults)
+
+    purchase, response = execute(agent)
+    give_up(world)
+    world.work(after=86400)
+
+    assert response.json()["status"] == first_answer
+    assert set(response.json()["result"] or ()) <= {"order", "supplier_order", "detail"}
+    assert "assistant" not in response.text
+    referred = [each for each in world.run(world.guard.unconfirmed()) if each.referral]
+    assert ("referred" if referred else agent.state(purchase)) == ending
+    assert len(world.orders()) == orders
+    assert world.sql("api", "SELECT id FROM sayso_outbox") == []
+
+
+@pytest.mark.parametrize("deduplicate", [True, False])
+def test_a_slow_supplier_ends_with_one_order(world, agent, monkeypatch, deduplicate):
+    monkeypatch.setattr(purchases, "SUPPLIER_TIMEOUT", timedelta(seconds=0.5))
+    world.restart_api()
+    world.tell_supplier(slow=1.2, deduplicate=deduplicate)
+    in_flight = []
+
+    async def watch(app, *request):
+        in_flight.append(1)
+        await app(*request)
+        in_flight.pop()
+
+    with world.intercepting("supplier", "/orders", watch):
+        purchase, response = execute(agent)
+        world.work(after=10)  # it looks while the first is still on its way
+        until(lambda: not in_flight)
+    world.work(after=10)
+
+    assert ok(response, 202)["status"] == "unconfirmed"
+    assert (agent.state(purchase), len(world.orders())) == ("executed", 1)
+
+
+def test_an_api_killed_at_each_step_of_an_execute_makes_one_order(world, agent):
+    world.set_price("1.00")
+    survived, endings = False, set()
+    for moment in itertools.count():
+        world.clock.advance(-world.clock.offset)  # the doomed process has the real time
+        purchase = agent.redeemed(1)
+        with world.replica("api", die_at=moment) as doomed, suppress(httpx.TransportError):
+            survived = agent.execute(purchase.proposal, purchase.token, via=doomed).is_success
+        if survived:
+            break
+        endings.add(ok(agent.read(purchase.proposal))["status"])
+
+        world.work(after=30)  # past the dead process's lease
+        again = agent.execute(purchase.proposal, purchase.token)
+
+        assert ok(again, 201)["status"] == agent.state(purchase) == "executed"
+        assert world.orders().count(purchase.proposal["id"]) == 1
+    assert endings == {"approved", "executing", "executed"} and moment > 12
+    assert len(world.sql("api", "SELECT id FROM orders")) == len(world.orders()) == moment + 1
+
+
+def test_several_workers_share_the_work_and_do_each_piece_once(world, agent):
+    sent, hooks = [], {"send": lambda run: 1 / 0}
+    adopt(world, {"deduplicated": True}, **hooks)
+    ids = [execute(agent)[1].json()["id"] for _ in range(6)]
+    workers = [
+        adopt(world, {"deduplicated": True}, send=lambda run: sent.append(run.id)) for _ in range(3)
+    ]
+    world.clock.advance(10)
+
+    at_once(*(partial(world.run, each.work_once()) for each in workers))
+
+    assert sorted(sent) == sorted(ids)

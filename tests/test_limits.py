@@ -1,8 +1,13 @@
 """The per-supplier limit: 25,000.00 MXN in any 24 hours. One box is 312.00 with tax."""
 
+from datetime import timedelta
 from functools import partial
 
-from tests.support.wire import ok, problem
+import pytest
+
+from sayso.guard import Draft, Limit
+from tests.support.adopter import adopt
+from tests.support.wire import ok, order_of, problem
 from tests.support.world import at_once
 
 OVER = (422, "amount-over-limit")
@@ -87,3 +92,50 @@ def test_a_lapsed_approval_gives_the_amount_back_and_must_find_room_again(world,
     ok(agent.api("DELETE", f"/purchase-proposals/{newer['id']}"))
     ok(agent.execute(lapsed.proposal, token), 201)
     assert problem(agent.propose(41)) == OVER
+
+
+def test_a_failure_and_an_expiry_give_the_amount_back(world, agent):
+    world.tell_supplier(reject=True)
+    failing = agent.redeemed(41)
+    assert ok(agent.execute(failing.proposal, failing.token), 201)["status"] == "failed"
+
+    ok(agent.propose(41), 201)
+    world.clock.advance(86400 - 1)
+    world.sql("api", "UPDATE sayso_reservations SET reserved_at = reserved_at + 600")
+    world.work(after=2)
+
+    ok(agent.propose(41), 201)
+
+
+def limited(world, *limits):
+    def describe(db, args, caller):
+        return Draft(title="Buy", summary={"sku": args.supplier, **args.lines[0]})
+
+    adopt(world, {"limits": limits}, {"identify": world.person_from_header}, describe=describe)
+
+
+def propose(client, quantity, supplier="a", **headers):
+    body = order_of(lines=[{"quantity": quantity}], supplier=supplier)
+    return client.api("POST", "/purchase-proposals", json=body, headers=headers)
+
+
+@pytest.mark.sqlite_only
+def test_a_limit_adds_up_any_number_by_any_key_for_each_person(world, agent):
+    limited(world, Limit(10, of="quantity", per="sku", window=timedelta(hours=1)))
+    ok(propose(agent, 7), 201)
+
+    assert propose(agent, 4).json()["remaining"] == "3"
+    ok(propose(agent, 4, "b"), 201)
+    ok(propose(agent, 10, **{"X-Person": "carla"}), 201)
+    for no_number in (-1, True, "NaN", None):
+        assert problem(propose(agent, no_number)) == (422, "action-refused")
+
+
+def test_a_shared_limit_is_exact_across_the_clients_of_a_tenant(world):
+    limited(world, Limit(3, window=timedelta(hours=1), shared=True))
+    clients = [world.client(name) for name in ("restock-agent", "other-agent")] * 4
+
+    responses = at_once(*(partial(propose, each, 1) for each in clients))
+
+    assert [problem(each) for each in responses if each.status_code != 201] == [OVER] * 5
+    ok(propose(world.client("globex-agent"), 1), 201)

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from sayso import web
-from sayso.errors import Invalid
+from sayso.errors import ConfigError, Invalid
 from sayso.guard import admission, breaker
 from sayso.guard.authentication import authenticate, challenge
 from sayso.guard.call import Call
@@ -93,7 +93,7 @@ class Endpoint:
 
         async def record() -> None:
             if trail.token_id or runtime.anonymous.allows(runtime.clock()):
-                with suppress(Problem):  # it is refused either way, and the store has logged why
+                with suppress(Problem, ConfigError):  # it is refused either way, and logged
                     await runtime.step(trail, write)
 
         response = problem_response(runtime, request, problem)

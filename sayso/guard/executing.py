@@ -224,6 +224,8 @@ def _refuse_for(step: Step, attempt: Attempt, verdict: Object) -> NoReturn:
         report = "withdrawn" if verdict.get("stopped") else None
         proposals.close(step, proposal, "revoked", report=report, comment=verdict.get("comment"))
     why = {name: verdict[name] for name in ("reason", "comment") if name in verdict}
+    if reason == "claimed":  # and stopped. Now that it is closed here, "revoked" is true
+        why["reason"] = "revoked"
     raise Problem("approval-revoked", **why)
 
 

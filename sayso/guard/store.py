@@ -27,9 +27,13 @@ log = logging.getLogger("sayso")
 T = TypeVar("T")
 Outcome = tuple[T | Problem | Replayed, list[Message]]
 
+_LoopLocks = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock]
+
 WAIT_FOR_TURN = 30
 _LOOK_AT_STOPWATCH = 0.1
 _THREADS = ThreadPoolExecutor(max_workers=64, thread_name_prefix="sayso-step")
+# Migrating takes a thread lock, on which a second guard of the same loop would block it for good.
+_MIGRATING: _LoopLocks = WeakKeyDictionary()
 # A write that changes nothing. It makes SQLite begin and take its write lock, however the adopter
 # has set the driver up: by default, reads happen outside any transaction.
 _TAKE_WRITE_LOCK = delete(tables.replays.table).where(false())
@@ -41,7 +45,7 @@ class Store:
         self._dialect: str | None = None  # known once the database is prepared
         # SQLite's own waiting is a sleep loop that can starve a writer, so writers queue here.
         self._turn = threading.Lock()
-        self._async_turns: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
+        self._async_turns: _LoopLocks = WeakKeyDictionary()
 
     @cached_property
     def is_async(self) -> bool:
@@ -55,7 +59,7 @@ class Store:
         if not self.is_async:
             await asyncio.to_thread(self._prepare_blocking)
             return
-        async with self._async_turn():
+        async with _lock_of_this_loop(_MIGRATING):
             if not self._dialect:
                 async with self._sessions() as session:
                     self._dialect = await session.run_sync(preparing.prepare)
@@ -129,13 +133,10 @@ class Store:
     async def _in_async_session(self, transact: Callable[..., T], takes_turn: bool) -> T:
         async with AsyncExitStack() as stack:
             if takes_turn:
-                await stack.enter_async_context(self._async_turn())
+                await stack.enter_async_context(_lock_of_this_loop(self._async_turns))
             session = await stack.enter_async_context(self._sessions())
             outcome: T = await session.run_sync(transact, session)
             return outcome
-
-    def _async_turn(self) -> asyncio.Lock:
-        return self._async_turns.setdefault(asyncio.get_running_loop(), asyncio.Lock())
 
     def _prepare_blocking(self) -> None:
         with self._turn:
@@ -148,6 +149,10 @@ class Store:
         if writes and self._dialect == "sqlite":
             db.execute(_TAKE_WRITE_LOCK)
         return db
+
+
+def _lock_of_this_loop(locks: _LoopLocks) -> asyncio.Lock:
+    return locks.setdefault(asyncio.get_running_loop(), asyncio.Lock())
 
 
 def _mark_as_seen(running: asyncio.Future[Any]) -> None:

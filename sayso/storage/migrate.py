@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Connection, Engine, column, inspect, select, table
 
 from sayso.errors import ConfigError
 from sayso.storage.locks import lock
@@ -17,7 +17,21 @@ _ONE_AT_A_TIME = threading.Lock()
 
 def migrate(engine: Engine, versions: Path, version_table: str) -> None:
     """Safe to call from several processes at once: one migrates, and the rest find it done."""
-    # Imported late, because it is large and an agent never needs it.
+    if not _is_current(engine, versions, version_table):
+        _upgrade(engine, versions, version_table)
+
+
+def _is_current(engine: Engine, versions: Path, version_table: str) -> bool:
+    """Each migration is format_N.py, with N as its revision."""
+    newest = max(int(each.stem.removeprefix("format_")) for each in versions.glob("format_*.py"))
+    with engine.connect() as db:
+        if not inspect(db).has_table(version_table):
+            return False
+        return db.scalar(select(column("version_num")).select_from(table(version_table))) == str(newest)
+
+
+def _upgrade(engine: Engine, versions: Path, version_table: str) -> None:
+    # Imported late, because it is large and seldom needed.
     from alembic import command, config, util
 
     settings = config.Config()
@@ -44,12 +58,14 @@ def _exclusively(db: Connection, name: str) -> Iterator[None]:
         return
     # Alembic alters a SQLite table by copying it, which deletes child rows if keys are enforced.
     driver: Any = db.connection.driver_connection
-    (enforced,) = driver.execute("PRAGMA foreign_keys").fetchone()
-    driver.execute("PRAGMA foreign_keys=OFF")
+    cursor = db.connection.cursor()  # beneath SQLAlchemy, which would begin a transaction
+    cursor.execute("PRAGMA foreign_keys")
+    [(enforced,)] = cursor.fetchall()
+    cursor.execute("PRAGMA foreign_keys=OFF")
     try:
         with db.begin():
             if not driver.in_transaction:  # by default the driver would commit each statement
-                driver.execute("BEGIN IMMEDIATE")
+                cursor.execute("BEGIN IMMEDIATE")
             yield
     finally:
-        driver.execute(f"PRAGMA foreign_keys={enforced}")
+        cursor.execute(f"PRAGMA foreign_keys={enforced}")

@@ -31,6 +31,7 @@ def adopt(world, options=None, settings=None, **hooks):
     hooks = {"describe": describe, "apply": write_order, **hooks}
     guard.action("purchase", Anything, **(options or {}))(lambda: SimpleNamespace(**hooks))
     world.restart_api(guard)
+    return guard
 
 
 def execute(agent):

@@ -6,9 +6,7 @@ import os
 import signal
 from contextlib import contextmanager, suppress
 
-import alembic.command  # noqa: F401 (each process would otherwise import it when it migrates)
 import httpx
-import psycopg  # noqa: F401
 from sqlalchemy import event
 from sqlalchemy.orm import Session
 
@@ -19,9 +17,13 @@ from sayso.oauth_client import client_options, tls_context
 from sayso_cli import serving
 from sayso_cli.demo.databases import adopters_engine
 
+_IMPORTED_ON_FIRST_USE = [
+    *("psycopg", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite"),
+    *("sqlalchemy.ext.asyncio", "httpcore", "anyio._backends._asyncio", "uvloop"),
+]
 # Each is forked from one that has done the importing, which takes seconds.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([__name__])
+_PROCESSES.set_forkserver_preload([__name__, *_IMPORTED_ON_FIRST_USE])
 tls_context()
 
 

@@ -22,6 +22,7 @@ from authz_server.store.transaction import Tx
 from resource_api import app as distributor
 from resource_api import ledger, supplier, tables
 from sayso.agent import Agent
+from sayso.guard import Person
 from sayso.guard import tables as guard_tables
 from sayso.ids import new_secret
 from sayso.oauth_client import client_options
@@ -43,13 +44,13 @@ class Clock:
     """Real time plus an offset, so that other processes agree with it until a test moves it."""
 
     def __init__(self):
-        self._offset, self._frozen = 0, None
+        self.offset, self._frozen = 0, None
 
     def __call__(self):
-        return (self._frozen or time.time()) + self._offset
+        return (self._frozen or time.time()) + self.offset
 
     def advance(self, seconds):
-        self._offset += seconds
+        self.offset += seconds
 
     def freeze(self):
         self._frozen = float(int(time.time()))
@@ -242,6 +243,12 @@ class World(ExitStack):
 
     def cookie_of(self, customer):
         return {"Cookie": f"shop_session={self.folder.website_session(customer)}"}
+
+    def person_from_header(self, _, request):
+        """A session check that believes what it is told."""
+        if name := request.headers.get("X-Person"):
+            return Person(iss=self.issuer, sub=name, session=request.headers.get("X-Session", "1"))
+        return None
 
     def tell_supplier(self, **faults):
         ok(self.http.put(self.sites["supplier"].url + "/faults", json=faults))

@@ -1,0 +1,185 @@
+"""A website's chatbot, acting for a signed-in customer, with a tool of each risk class."""
+
+import re
+from datetime import datetime, timedelta
+from functools import partial
+
+import pytest
+
+from resource_api.deliveries import LOCAL_TIME
+from sayso.agent import AgentError
+from tests.support.wire import ok, problem
+from tests.support.world import at_once
+
+ORDER = {"order": "C-1001"}
+NEW_ADDRESS = ORDER | {"street": "Río Nazas 25", "city": "San Pedro", "postcode": "66220"}
+
+
+def refusal(call, *arguments, **options):
+    with pytest.raises(AgentError) as refused:
+        call(*arguments, **options)
+    return refused.value.reason
+
+
+def callback(world, days=1):
+    day = datetime.fromtimestamp(world.clock(), LOCAL_TIME).date() + timedelta(days)
+    day += timedelta(day.isoweekday() == 7)
+    return {"day": day.isoformat(), "period": "morning", "topic": "delivery"}
+
+
+def callbacks(world):
+    return len(world.sql("api", "SELECT id FROM callbacks"))
+
+
+@pytest.mark.sqlite_only
+def test_a_visitor_who_is_not_signed_in_gets_the_public_read_alone(world):
+    for chatbot in (world.chatbot(), world.chatbot().for_session({"Cookie": "shop_session=x"})):
+        assert chatbot.call("opening_hours")["sunday"] == "closed"
+        assert refusal(chatbot.call, "order_status", ORDER) == "sign-in-required"
+        assert refusal(chatbot.call, "request_callback", callback(world)) == "sign-in-required"
+        assert refusal(chatbot.run, "cancel_delivery", ORDER, key="k") == "sign-in-required"
+    assert (callbacks(world), world.prompts()) == (0, 0)
+
+
+@pytest.mark.sqlite_only
+def test_a_session_does_not_stand_in_for_the_scope(world):
+    world.chatbot()
+    other = world.agent().for_session(world.cookie_of("diego"))
+
+    assert refusal(other.call, "order_status", ORDER) == "insufficient-scope"
+
+
+def test_another_persons_objects_are_not_found(world):
+    diego, elena = world.chatbot("diego"), world.chatbot("elena")
+    pending = diego.run("cancel_delivery", ORDER, key="k")
+    his_callback = {"callback": diego.call("request_callback", callback(world))["id"]}
+
+    assert [each["order"] for each in elena.call("my_orders")["orders"]] == ["C-1003"]
+    assert refusal(elena.call, "order_status", ORDER) == "not-found"
+    assert refusal(elena.call, "withdraw_callback", his_callback) == "not-found"
+    assert elena.run("cancel_delivery", ORDER, key="k").reason == "not-found"
+    assert elena.resume("cancel_delivery", pending.proposal_id).reason == "not-found"
+    assert elena.open_proposals("cancel_delivery") == []
+    assert diego.open_proposals("cancel_delivery") == [pending.proposal_id]
+    assert diego.call("withdraw_callback", his_callback) and callbacks(world) == 0
+
+
+@pytest.mark.sqlite_only
+def test_the_model_cannot_name_the_customer_or_a_tool_that_was_not_declared(world):
+    diego = world.chatbot("diego")
+
+    assert refusal(diego.call, "my_orders", {"customer": "elena"}) == "invalid-request"
+    assert (
+        refusal(diego.call, "request_callback", callback(world) | {"phone": "1"})
+        == "invalid-request"
+    )
+    assert refusal(diego.call, "request_callback", callback(world, 30)) == "invalid-request"
+    assert (
+        diego.run("cancel_delivery", ORDER | {"on_behalf_of": "x"}, key="k").reason
+        == "invalid-request"
+    )
+    assert problem(world.client("desk-chatbot").api("GET", "/desk/sql")) == (404, "not-found")
+
+
+def test_a_write_runs_once_for_each_key_and_person(world):
+    diego, elena, wish = world.chatbot("diego"), world.chatbot("elena"), callback(world)
+
+    answers = at_once(*[partial(diego.call, "request_callback", wish, key="k")] * 6)
+
+    assert answers == [answers[0]] * 6 and callbacks(world) == 1
+    assert elena.call("request_callback", wish, key="k") != answers[0]
+    other = wish | {"topic": "other"}
+    assert refusal(diego.call, "request_callback", other, key="k") == "idempotency-key-reused"
+    keyless = world.client("desk-chatbot").api(
+        "POST", "/desk/callbacks", json=wish, headers=world.cookie_of("diego")
+    )
+    assert problem(keyless) == (400, "idempotency-key-missing")
+
+
+def test_a_session_has_so_many_calls_of_a_tool_even_at_once(world):
+    diego, wish = world.chatbot("diego"), callback(world)
+
+    def request(key):
+        try:
+            return diego.call("request_callback", wish, key=key) and key
+        except AgentError as refused:
+            return refused.reason
+
+    answers = at_once(*(partial(request, key) for key in "abcdef"))
+
+    assert (answers.count("session-limit-reached"), callbacks(world)) == (3, 3)
+    assert request(min(answers)) == min(answers)  # a repeat still gets its answer
+    assert diego.call("my_orders") and world.chatbot("elena").call("request_callback", wish)
+
+
+def test_the_customer_alone_confirms_a_cancellation_that_names_its_day_and_hour(world):
+    diego = world.chatbot("diego")
+    when = datetime.fromisoformat(diego.call("order_status", ORDER)["when"])
+    pending = diego.run("cancel_delivery", ORDER, key="k")
+
+    page = world.person("diego").http.get(pending.approval_uri).text
+    button = re.search(r'value="approve">(.*?)</button>', page, re.DOTALL)[1]
+    assert f"Cancel delivery C-1001, on {when:%A} {when.day} {when:%B} at 10:00" in button
+    for stranger in ("elena", "ana"):
+        assert world.person(stranger).http.get(pending.approval_uri).status_code == 404
+    world.person("diego").decide(pending.approval_uri, "approve")
+
+    assert diego.run("cancel_delivery", ORDER, key="k").status == "done"
+    assert diego.call("order_status", ORDER)["status"] == "cancelled"
+    assert "is cancelled" in diego.run("cancel_delivery", ORDER, key="again").detail
+
+
+def test_moving_the_appointment_voids_the_confirmation(world):
+    diego = world.chatbot("diego")
+    change = partial(diego.run, "change_address", NEW_ADDRESS, key="k")
+    world.person("diego").decide(change().approval_uri, "approve")
+    world.sql("api", "UPDATE deliveries SET starts_at = starts_at + 3600")
+
+    asked_anew = change()
+
+    assert (
+        asked_anew.status == "pending" and "Hidalgo" in diego.call("order_status", ORDER)["address"]
+    )
+    world.person("diego").decide(asked_anew.approval_uri, "approve")
+    assert change().result["address"] == "Río Nazas 25, 66220 San Pedro"
+
+
+def test_two_confirmations_of_one_cancellation_process_it_once(world):
+    runs = [partial(world.chatbot("diego").run, "cancel_delivery", ORDER, key=key) for key in "ab"]
+    for run in runs:
+        world.person("diego").decide(run().approval_uri, "approve")
+
+    assert sorted(each.status for each in at_once(*runs)) == ["done", "refused"]
+
+
+@pytest.mark.sqlite_only
+def test_a_sign_in_token_names_the_same_person_as_the_session_and_outranks_it(world):
+    pending = world.chatbot("diego").run("cancel_delivery", ORDER, key="k")
+    chatbot = world.client("desk-chatbot")
+    request = ok(chatbot.ask(login_hint="diego", scope="openid desk:read desk:propose"))
+    world.person("diego").decide(request["approval_uri"], "approve")
+    get = partial(chatbot.api, "GET", token=ok(chatbot.poll(request))["access_token"])
+
+    assert ok(get(f"/desk/cancellation-proposals/{pending.proposal_id}"))
+    assert get("/desk/orders/C-1003", headers=world.cookie_of("elena")).status_code == 404
+
+
+@pytest.mark.sqlite_only
+def test_the_class_decides_what_is_logged(world):
+    diego = world.chatbot("diego")
+    diego.call("opening_hours")
+    diego.call("order_status", ORDER)
+    diego.call("request_callback", callback(world))
+    diego.run("cancel_delivery", ORDER, key="k")
+
+    rows = {row["risk"]: row for row in world.audit("api") if row["risk"]}
+
+    facts = ("person_id", "object_id", "idempotency_key", "fingerprint")
+    assert {risk: [name for name in facts if row[name]] for risk, row in rows.items()} == {
+        "public_read": [],
+        "personal_read": ["person_id", "object_id"],
+        "reversible_write": ["person_id", "idempotency_key"],
+        "high_impact": list(facts),
+    }
+    for private in (world.person_id("diego"), world.folder.website_session("diego"), "Hidalgo"):
+        assert private not in str(world.audit("api"))
