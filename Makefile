@@ -7,7 +7,7 @@ demo: .venv-demo/ready
 	rm -rf keys/demo
 	.venv-demo/bin/sayso demo --dir keys/demo $(DEMO_ARGS)
 
-test: .venv/ready $(if $(shell command -v npm),tests/peers/node_modules)
+test: .venv/ready $(if $(shell command -v npm),tests/peers/node_modules examples/node-api/node_modules)
 	.venv/bin/pytest -n 3 $(TEST_ARGS)
 
 lint: .venv/ready
@@ -37,6 +37,6 @@ endef
 .venv/ready: requirements/test.txt pyproject.toml
 	$(install)
 
-tests/peers/node_modules: tests/peers/package-lock.json
-	cd tests/peers && npm ci --silent --ignore-scripts --no-audit --no-fund
+%/node_modules: %/package-lock.json
+	cd $* && npm ci --silent --ignore-scripts --no-audit --no-fund
 	touch $@
