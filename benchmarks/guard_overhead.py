@@ -108,12 +108,17 @@ def sample(steps, ana, http):
     token = do(steps.redeem(request["auth_req_id"], 0))["access_token"]
     execute = next(steps.execute(proposal, token))  # signed beforehand
     plain = httpx.Request("POST", f"{API}/unguarded", json=json.loads(execute.content))
-    return timed(http, plain), timed(http, execute)
+    times = timed(http, plain), timed(http, execute)
+    time.sleep(0.02)  # the report follows the answer
+    return times
 
 
 def measure(folder):
     credentials = Credentials(ISSUER, "restock-agent", folder.key("restock-agent"))
-    steps, ana = Steps(Wire(credentials, time.time), API), StandIn(ISSUER, "ana", folder.password("ana"))
+    steps, ana = (
+        Steps(Wire(credentials, time.time), API),
+        StandIn(ISSUER, "ana", folder.password("ana")),
+    )
     ana.sign_in()
     with httpx.Client(**client_options(API)) as http:
         samples = [sample(steps, ana, http) for _ in range(WARM_UP + SAMPLES)][WARM_UP:]
@@ -133,7 +138,9 @@ def main(database_url=None):
             try:
                 for part in ((server_app, ISSUER), (api_app, API)):
                     ready = multiprocessing.Event()
-                    processes.append(multiprocessing.Process(target=serve, args=(*part, folder, urls, ready)))
+                    processes.append(
+                        multiprocessing.Process(target=serve, args=(*part, folder, urls, ready))
+                    )
                     processes[-1].start()
                     ready.wait(30)
                 measure(folder)

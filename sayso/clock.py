@@ -16,4 +16,4 @@ def to_rfc3339(moment: float) -> str:
 
 
 def from_rfc3339(text: str) -> int:
-    return int(datetime.strptime(text, _FORMAT).replace(tzinfo=UTC).timestamp())
+    return int(datetime.fromisoformat(text).timestamp())

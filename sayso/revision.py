@@ -1,12 +1,13 @@
 """The revision: an immutable statement of what would happen, and its signed form."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import rfc8785
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sayso import jose, strict_json
 from sayso.clock import from_rfc3339
@@ -39,7 +40,11 @@ def canonical(value: Any) -> bytes:
 
 def fingerprint(document: Mapping[str, Any]) -> str:
     """`sha256:` and the hex SHA-256 of the document's RFC 8785 form."""
-    return "sha256:" + hashlib.sha256(canonical(dict(document))).hexdigest()
+    return _hash(canonical(dict(document)))
+
+
+def _hash(canonical_form: bytes) -> str:
+    return "sha256:" + hashlib.sha256(canonical_form).hexdigest()
 
 
 class _Strict(BaseModel):
@@ -83,23 +88,30 @@ class Revision(_Strict):
         if len(text := canonical(document)) > MAX_BYTES:
             raise Invalid(f"The revision is larger than {MAX_BYTES} bytes.")
         try:
-            return cls.model_validate(strict_json.loads(text, "The revision"))
+            revision = cls.model_validate(json.loads(text))
         except ValidationError as error:
             raise Invalid(f"The revision is malformed. {explain(error)[0]}.") from None
+        revision._check_contents()
+        return revision._written_as(text.decode())
 
     @classmethod
     def restore(cls, text: str) -> Self:
         """From our own storage, where `text` was put after it was checked."""
-        return cls.model_validate_json(text)
+        return cls.model_validate_json(text)._written_as(text)
 
-    @model_validator(mode="after")
-    def _check_contents(self) -> Self:
-        from_rfc3339(self.expires_at)
+    def _written_as(self, text: str) -> Self:
+        vars(self)["text"] = text
+        return self
+
+    def _check_contents(self) -> None:
+        try:
+            from_rfc3339(self.expires_at)
+        except ValueError:
+            raise Invalid("The revision's expires_at is not a real time.") from None
         if len(canonical(self.summary)) > MAX_SUMMARY_BYTES:
-            raise Invalid(f"summary is larger than {MAX_SUMMARY_BYTES} bytes")
+            raise Invalid(f"The revision's summary is larger than {MAX_SUMMARY_BYTES} bytes.")
         canonical(self.terms)  # 1e20 is written as an integer that could not be read back
         _refuse_float_money([self.summary, self.terms])
-        return self
 
     @cached_property
     def text(self) -> str:
@@ -107,7 +119,7 @@ class Revision(_Strict):
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.model_dump())
+        return _hash(self.text.encode())
 
     @property
     def expiry(self) -> int:
@@ -160,7 +172,7 @@ def verify(
 def _refuse_float_money(value: Any) -> None:
     if isinstance(value, dict):
         if "currency" in value and isinstance(value.get("amount"), float):
-            raise Invalid("an amount of money must be a decimal string, never a float")
+            raise Invalid("An amount of money must be a decimal string, never a float.")
         value = list(value.values())
     if isinstance(value, list):
         for child in value:

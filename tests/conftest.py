@@ -27,7 +27,9 @@ def pytest_collection_finish():
 def pytest_generate_tests(metafunc):
     if "database" in metafunc.fixturenames:
         kinds, marked = ["sqlite", "postgresql"], metafunc.definition.get_closest_marker
-        metafunc.parametrize("database", [each for each in kinds if marked(f"{each}_only")] or kinds)
+        metafunc.parametrize(
+            "database", [each for each in kinds if marked(f"{each}_only")] or kinds
+        )
 
 
 @pytest.fixture(scope="session")

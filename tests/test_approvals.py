@@ -117,7 +117,7 @@ LOSSES = {
     "the rule wants two": lambda w: w.restart_server(replace=[('valid_for = "15m"', "count = 2")]),
     "the threshold drops": lambda w: w.restart_server(replace=[("15000.00", "100.00")]),
     "no rule applies": lambda w: w.restart_server(replace=[("15000.00 MXN", "15000.00 USD")]),
-    "the API loses the type": lambda w: w.restart_server(replace=[('["purchase"]', "[]")]),
+    "the API loses the type": lambda w: w.restart_server(replace=[('"purchase", ', "")]),
 }
 
 
@@ -354,7 +354,7 @@ def test_a_client_can_prompt_only_so_often(world, agent):
 
 def test_a_replica_with_an_older_file_leaves_a_new_type_alone(world, agent):
     purchase, newer = agent.pending(), world.toml
-    world.restart_server(replace=[("types.purchase", "types.other"), ('["purchase"]', "[]")])
+    world.restart_server(replace=[("types.purchase", "types.other"), ('"purchase", ', "")])
     world.run(world.server.sweep())
 
     world.toml = newer

@@ -54,7 +54,7 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(load):
         ("env:SAYSO_ISSUER", "http://approve.example", "Use https"),
         ("env:SAYSO_ISSUER", "https://approve.example?a=1", "no query"),
         ("env:SAYSO_DATABASE_URL", "mysql://u:hunter2@h/d", "^(?!.*hunter2).*postgresql://"),
-        ('["purchase"]', '["refund"]', "'refund' is not defined"),
+        ('["purchase"', '["refund"', "'refund' is not defined"),
         ("other-agent.pub.jwk", "other-agent.jwk", "private members"),
         ("other-agent.pub.jwk", "missing.jwk", "Cannot read .*missing.jwk"),
         ("clients.other-agent", "clients.person-1", "kept for people"),

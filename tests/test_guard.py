@@ -13,9 +13,10 @@ from starlette.routing import Mount
 
 from sayso import ConfigError, Money
 from sayso.guard import Guard
+from sayso.problems import CATALOGUE
 from tests.support.adopter import Anything, adopt, describe, execute, refuse, write_order
 from tests.support.wire import ok, problem
-from tests.support.world import at_once, unreachable, until
+from tests.support.world import ROOT, at_once, unreachable, until
 
 
 def test_it_mounts_in_another_app_and_is_set_up_from_the_environment(world, monkeypatch):
@@ -187,3 +188,12 @@ def test_executes_that_share_a_proposal_or_a_key_take_turns(world, agent, shared
 
     loser = 409 if shared == "proposal" else 422
     assert (sorted(each.status_code for each in responses), overlaps) == ([201, loser], [])
+
+
+@pytest.mark.sqlite_only
+def test_the_docs_list_every_problem_type():
+    page = (ROOT / "docs/errors.md").read_text()
+
+    assert [
+        name for name, it in CATALOGUE.items() if f"| {it.status} | `{name}` |" not in page
+    ] == []

@@ -12,11 +12,22 @@ from authz_server.refusal import Refusal
 from authz_server.store.tables import approvals, passkeys, revisions, votes
 from authz_server.store.transaction import Tx
 from sayso.revision import Revision
+from sayso.storage.prepared import Prepared
 from sayso.strict_json import Object
 
-_LOCK = select(approvals).where(approvals.c.id == bindparam("id")).with_for_update()
-_DOCUMENT = select(revisions.c.document).where(revisions.c.fingerprint == bindparam("fingerprint"))
-_VOTES = (
+_LOCK = Prepared(select(approvals).filter_by(id=bindparam("id")).with_for_update())
+_SAVE = Prepared(
+    update(approvals).filter_by(id=bindparam("read_id"), state=bindparam("read_state"))
+)
+# A revision has at most one approval that has not expired, and that one comes first.
+_NEWEST = Prepared(
+    select(approvals.c.id)
+    .filter_by(fingerprint=bindparam("fingerprint"))
+    .order_by(approvals.c.state == "expired", approvals.c.created_at.desc())
+    .limit(1)
+)
+_DOCUMENT = Prepared(select(revisions.c.document).filter_by(fingerprint=bindparam("fingerprint")))
+_VOTES = Prepared(
     select(votes, passkeys.c.removed_at)
     .outerjoin(passkeys, passkeys.c.id == votes.c.passkey_id)
     .where(votes.c.approval_id == bindparam("id"))
@@ -118,14 +129,13 @@ class Vote:
 
 def locked(tx: Tx, approval_id: str) -> Approval | None:
     """The row as it stands, held until the transaction ends. Prefer `lifecycle.current`."""
-    row = tx.db.execute(_LOCK, {"id": approval_id}).first()
+    row = _LOCK.first(tx.db, id=approval_id)
     return Approval(**row._asdict()) if row else None
 
 
 def save(tx: Tx, approval: Approval, **changes: Any) -> Approval:
     """One write, on the condition that the state is still the one that was read."""
-    unchanged = (approvals.c.id == approval.id) & (approvals.c.state == approval.state)
-    if tx.db.execute(update(approvals).where(unchanged).values(**changes)).rowcount != 1:
+    if _SAVE.run(tx.db, read_id=approval.id, read_state=approval.state, **changes) != 1:
         raise RuntimeError(f"Approval {approval.id} changed while it was locked.")
     return replace(approval, **changes)
 
@@ -135,16 +145,12 @@ def note_in_trail(tx: Tx, approval: Approval) -> None:
 
 
 def newest_id(tx: Tx, fingerprint: str) -> str | None:
-    """A revision has at most one approval that has not expired, and that one comes first."""
-    order = (approvals.c.state == "expired", approvals.c.created_at.desc())
-    query = select(approvals.c.id).filter_by(fingerprint=fingerprint).order_by(*order).limit(1)
-    approval_id: str | None = tx.db.scalar(query)
+    approval_id: str | None = _NEWEST.scalar(tx.db, fingerprint=fingerprint)
     return approval_id
 
 
 def revision_of(tx: Tx, approval: Approval) -> Revision:
-    document = tx.db.execute(_DOCUMENT, {"fingerprint": approval.fingerprint}).scalar_one()
-    return Revision.restore(document)
+    return Revision.restore(_DOCUMENT.scalar(tx.db, fingerprint=approval.fingerprint))
 
 
 def requester_of(tx: Tx, revision: Revision) -> Person | None:
@@ -166,6 +172,6 @@ def votes_on(tx: Tx, approval: Approval) -> list[Vote]:
             cast_at=row.cast_at,
             passkey_was_removed=row.removed_at is not None,
         )
-        for row in tx.db.execute(_VOTES, {"id": approval.id}).all()
+        for row in _VOTES.all(tx.db, id=approval.id)
         if (person := people.by_id(tx, row.person_id))
     ]

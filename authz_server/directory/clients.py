@@ -4,12 +4,13 @@ from sqlalchemy import bindparam, delete, insert, select
 
 from authz_server.store.tables import denial_runs, disabled_clients
 from authz_server.store.transaction import Tx
+from sayso.storage.prepared import Prepared
 
-_FIND = select(disabled_clients).where(disabled_clients.c.client_id == bindparam("client_id"))
+_FIND = Prepared(select(disabled_clients).filter_by(client_id=bindparam("client_id")))
 
 
 def is_enabled(tx: Tx, client_id: str) -> bool:
-    return client_id in tx.config.clients and not tx.db.scalar(_FIND, {"client_id": client_id})
+    return client_id in tx.config.clients and not _FIND.scalar(tx.db, client_id=client_id)
 
 
 def set_disabled(tx: Tx, client_id: str, disabled: bool) -> None:

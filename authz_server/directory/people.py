@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, insert, select, update
 
 from authz_server.config import PERSON_ID_KIND
 from authz_server.store.tables import identities, invitations, people, roles, sessions
 from authz_server.store.transaction import Tx
 from sayso.errors import Invalid
 from sayso.ids import digest, new_id
+from sayso.storage.prepared import Prepared
 
 # No "@", ":" or "{", so that a login_hint can be read in only one way.
 _USERNAME = re.compile(r"\w[\w.|-]{0,127}")
@@ -25,6 +26,8 @@ _OPERATOR = "operator"
 _PEOPLE = select(people, roles, identities.c.issuer, identities.c.subject).select_from(
     people.outerjoin(roles).outerjoin(identities)
 )
+_BY_ID = Prepared(_PEOPLE.where(people.c.id == bindparam("id")))
+_BY_USERNAME = Prepared(_PEOPLE.where(people.c.username == bindparam("username")))
 
 
 @dataclass(frozen=True)
@@ -51,11 +54,13 @@ def folded(name: str) -> str:
 
 
 def by_id(tx: Tx, person_id: str) -> Person | None:
-    return _only(tx, people.c.id == person_id)
+    rows = _BY_ID.all(tx.db, id=person_id)
+    return _person(tx, rows) if rows else None
 
 
 def by_username(tx: Tx, username: str) -> Person | None:
-    return _only(tx, people.c.username == folded(username))
+    rows = _BY_USERNAME.all(tx.db, username=folded(username))
+    return _person(tx, rows) if rows else None
 
 
 def by_email(tx: Tx, tenant: str, email: str) -> Person | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from sqlalchemy import Connection, Engine, create_engine, event
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from sayso.errors import ConfigError
 from sayso.storage.migrate import migrate as run_migrations
@@ -59,8 +59,16 @@ def blocking_engine(url: str) -> Engine:
     if engine.dialect.name == "sqlite":
         event.listen(engine, "connect", _make_durable)
         # A deferred BEGIN fails at once when it must upgrade to a write lock that another holds.
-        event.listen(engine, "begin", lambda db: db.exec_driver_sql("BEGIN IMMEDIATE"))
+        event.listen(engine, "begin", _begin_writing)
     return engine
+
+
+def _begin_writing(db: Connection) -> None:
+    driver: Any = db.connection.driver_connection
+    try:
+        driver.execute("BEGIN IMMEDIATE")
+    except sqlite3.Error as failure:
+        raise OperationalError("BEGIN IMMEDIATE", None, failure) from None
 
 
 def _make_durable(driver: sqlite3.Connection, _: object) -> None:
@@ -75,6 +83,7 @@ class _SQLite:
 
     def __init__(self, url: str) -> None:
         self._engine = blocking_engine(url)
+        self._db: Connection | None = None
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._writer = threading.Thread(target=self._write, name="sayso-writer", daemon=True)
         self._writer.start()
@@ -98,14 +107,23 @@ class _SQLite:
                 group.append(self._jobs.get())
             self._commit([job for job in group if job and job[1].set_running_or_notify_cancel()])
             if None in group:
+                self._disconnect()
                 return
+
+    def _disconnect(self) -> None:
+        if self._db:
+            self._db.invalidate()  # which rolls back whatever a failed commit left open
+            self._db.close()
+        self._db = None
 
     def _commit(self, group: list[_Job]) -> None:
         """No caller hears a result until the commit has reached the disk."""
         try:
-            with self._engine.begin() as db:
+            db = self._db = self._db or self._engine.connect()
+            with db.begin():
                 outcomes = [_under_savepoint(db, work) for work, _ in group]
         except Exception as failure:
+            self._disconnect()
             outcomes = [(None, failure)] * len(group)
         for (_, result), (value, error) in zip(group, outcomes, strict=True):
             if error is None:

@@ -27,7 +27,14 @@ class Tx:
     has_mail: bool = False
 
     def audit(self, event: str, outcome: str, detail: str | None = None, **facts: Any) -> None:
-        tables.audit.write(self.db, self.now, replace(self.trail, **facts), event, outcome, detail)
+        tables.audit.write(
+            self.db,
+            self.now,
+            replace(self.trail, **facts) if facts else self.trail,
+            event,
+            outcome,
+            detail,
+        )
 
     def spend(self, once: SingleUse) -> bool:
         return tables.replays.spend(self.db, once)

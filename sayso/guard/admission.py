@@ -14,11 +14,12 @@ from sayso.guard.step import Step
 from sayso.ids import digest
 from sayso.problems import Problem
 from sayso.storage.locks import lock
+from sayso.storage.prepared import Prepared
 
 IDENTIFY_TIMEOUT = 5
 SESSION_REMEMBERED = 86400
 
-_PERSON_OF = select(tables.proposals.c.person).where(tables.proposals.c.id == bindparam("id"))
+_PERSON_OF = Prepared(select(tables.proposals.c.person).filter_by(id=bindparam("id")))
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def _person_executed_for(step: Step, credential: Credential) -> str | None:
     proposal_id = (credential.token.details or {}).get("identifier")
     if not isinstance(proposal_id, str):
         return None
-    person: str | None = step.db.scalar(_PERSON_OF, {"id": proposal_id})
+    person: str | None = _PERSON_OF.scalar(step.db, id=proposal_id)
     return person
 
 

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import math
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import cache
 
 import httpx
 
@@ -11,7 +13,7 @@ from sayso import paths
 from sayso.clock import Clock
 from sayso.errors import Invalid
 from sayso.keys import PublicKey, public_key
-from sayso.oauth_client import Credentials, client_options, json_of
+from sayso.oauth_client import Credentials, json_of, transport_to
 from sayso.problems import Problem
 from sayso.report import Report
 from sayso.storage.outbox import Message, Retry
@@ -24,11 +26,15 @@ LEFT_ALONE_AFTER_TIMEOUT = 10  # or, while it hangs, each read would wait for it
 KEYS_FRESH_FOR = 300
 KEYS_RETRY_AFTER = 10  # so that tokens with invented key ids cannot make us flood the server
 
+# httpx's blocking transport takes half the time of its async client, and belongs to no loop.
+_THREADS = ThreadPoolExecutor(max_workers=100, thread_name_prefix="sayso-authority")
+_parsed = cache(httpx.URL)
+
 
 class Authority:
     def __init__(self, credentials: Credentials, clock: Clock) -> None:
         self._credentials, self._clock = credentials, clock
-        self._http: tuple[asyncio.AbstractEventLoop, httpx.AsyncClient] | None = None
+        self._http: httpx.HTTPTransport | None = None
         self._keys: list[PublicKey] = []
         self._keys_fetched_at = self._timed_out_at = -math.inf
 
@@ -67,7 +73,7 @@ class Authority:
 
     async def close(self) -> None:
         if self._http:
-            await self._http[1].aclose()
+            self._http.close()
         self._http = None
 
     @property
@@ -100,12 +106,21 @@ class Authority:
         return body
 
     async def _send(self, path: str, form: dict[str, str] | None) -> httpx.Response:
-        url, loop = self._credentials.issuer + path, asyncio.get_running_loop()
-        if self._http is None or self._http[0] is not loop:  # connections belong to one loop
-            self._http = loop, httpx.AsyncClient(timeout=TIMEOUT, **client_options(url))
-        if form is None:
-            return await self._http[1].get(url)
-        return await self._http[1].post(url, data=form | self._credentials.form(self._clock()))
+        url = _parsed(self._credentials.issuer + path)
+        if self._http is None:
+            self._http = transport_to(str(url))
+        data = form and form | self._credentials.form(self._clock())
+        waits = {"timeout": httpx.Timeout(TIMEOUT).as_dict()}
+        request = httpx.Request("POST" if form else "GET", url, data=data, extensions=waits)
+        return await asyncio.get_running_loop().run_in_executor(
+            _THREADS, _exchange, self._http, request
+        )
+
+
+def _exchange(transport: httpx.HTTPTransport, request: httpx.Request) -> httpx.Response:
+    with closing(transport.handle_request(request)) as response:
+        response.read()
+    return response
 
 
 def _unavailable(path: str, why: str) -> Problem:

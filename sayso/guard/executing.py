@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from pydantic import BaseModel, Field
+from starlette.background import BackgroundTask
 from starlette.responses import JSONResponse, Response
 
 from sayso.guard import decisions, executions, headers, limits, proposals, proposing, reversals
@@ -24,6 +25,7 @@ from sayso.ids import digest, new_id
 from sayso.problems import Problem
 from sayso.report import OUTCOMES
 from sayso.storage.locks import lock
+from sayso.storage.outbox import Message
 from sayso.strict_json import Object
 
 
@@ -51,10 +53,10 @@ async def execute(action: Action, call: Call) -> Response:
     try:
         await _check_before_claiming(attempt)  # steps 3 and 4
         await _claim(attempt)  # step 5
-        execution = await call.step(lambda step: _commit(step, attempt))  # steps 6 and 7
+        execution, mail = await call.step(lambda it: (_commit(it, attempt), it.take_mail()))  # 6
     except Replayed as earlier:
         return _answer(attempt, earlier.result, headers.REPLAYED)
-    return _answer(attempt, await _as_it_stands(call, execution), {})
+    return await _deliver_and_answer(attempt, execution, mail)  # step 7
 
 
 async def read(action: Action, call: Call) -> Response:
@@ -80,7 +82,7 @@ async def _check_before_claiming(attempt: Attempt) -> None:
     def changed_proposal(step: Step) -> Proposal | None:
         proposal, _ = _approved(step, attempt)
         with suppress(Refuse, Problem):
-            if proposals.is_unchanged(step, call.runtime, proposal, _wish(attempt, proposal)):
+            if not proposals.next_revision(step, call.runtime, proposal, _wish(attempt, proposal)):
                 _check_within_limits(step, attempt, proposal)
                 return None
         return proposal
@@ -253,11 +255,17 @@ def _commit(step: Step, attempt: Attempt) -> Execution:
     return execution
 
 
-async def _as_it_stands(call: Call, execution: Execution) -> Execution:
-    if execution.status in UNSETTLED:
-        with suppress(Problem):  # it has begun, so an error here must not say that it has not
-            return await call.step(lambda step: executions.get(step, id=execution.id), writes=False)
-    return execution
+async def _deliver_and_answer(attempt: Attempt, begun: Execution, mail: list[Message]) -> Response:
+    call = attempt.call
+    if begun.status not in UNSETTLED:  # only the report is left, and the caller need not wait
+        response = _answer(attempt, begun, {})
+        response.background = BackgroundTask(call.runtime.deliver, mail)
+        return response
+    await call.runtime.deliver(mail)
+    with suppress(Problem):  # it has begun, so an error here must not say that it has not
+        sent = await call.step(lambda step: executions.get(step, id=begun.id), writes=False)
+        return _answer(attempt, sent, {})
+    return _answer(attempt, begun, {})
 
 
 def _uri(attempt: Attempt, execution: Execution) -> str:

@@ -1,6 +1,7 @@
 """Executions, as they are stored and as they end."""
 
 import logging
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from sayso.guard.step import Step
 from sayso.guard.tables import executions
 from sayso.report import Report
 from sayso.storage.audit import Trail
+from sayso.storage.prepared import Prepared
 from sayso.strict_json import Object
 
 log = logging.getLogger("sayso")
@@ -22,11 +24,11 @@ log = logging.getLogger("sayso")
 UNSETTLED = ("executing", "unconfirmed")
 
 _BY = {
-    name: select(executions).where(executions.c[name] == bindparam(name))
+    name: Prepared(select(executions).where(executions.c[name] == bindparam(name)))
     for name in ("id", "proposal_id", "key_hash")
 }
-_INSERT = insert(executions)
-_UPDATE = update(executions).where(executions.c.id == bindparam("execution_id"))
+_INSERT = Prepared(insert(executions))
+_UPDATE = Prepared(update(executions).filter_by(id=bindparam("execution_id")))
 
 
 @dataclass(frozen=True)
@@ -51,22 +53,22 @@ class Execution:
         }
 
     def as_run(self, proposal: Proposal) -> Run:
-        revision = proposal.revision.model_copy(deep=True)  # a hook may change what it is handed
+        revision = proposal.revision
         return Run(
             id=self.id,
             proposal_id=proposal.id,
             revision=revision.revision,
-            fingerprint=proposal.revision.fingerprint,
+            fingerprint=revision.fingerprint,
             approval_id=self.approval_id,
             caller=proposal.caller,
-            summary=revision.summary,
-            terms=revision.terms,
+            summary=deepcopy(revision.summary),  # a hook may change what it is handed
+            terms=deepcopy(revision.terms),
         )
 
 
 def find(step: Step, **by: str) -> Execution | None:
     [column] = by
-    row = step.db.execute(_BY[column], by).first()
+    row = _BY[column].first(step.db, **by)
     return Execution(**row._asdict()) if row else None
 
 
@@ -87,7 +89,7 @@ def with_proposal(step: Step, execution_id: str) -> tuple[Proposal, Execution]:
 
 def begin(step: Step, proposal: Proposal, execution: Execution) -> Proposal:
     """Spend the approval, and move the proposal to `executing`."""
-    step.db.execute(_INSERT, vars(execution))
+    _INSERT.run(step.db, **vars(execution))
     proposals.write(step, proposal, status="executing", check_at=None)
     step.audit("execution", "executing", execution.id)
     return replace(proposal, status="executing")
@@ -102,8 +104,7 @@ def settle(
     except (TypeError, Invalid) as fault:  # the effect has happened, so it must be recorded
         log.error("The result of %s is left out: %s", execution.id, fault)
         result = None
-    changes = {"status": status, "result": result, "referral": None}
-    step.db.execute(_UPDATE, {"execution_id": execution.id, **changes})
+    _UPDATE.run(step.db, execution_id=execution.id, status=status, result=result, referral=None)
     proposals.write(step, proposal, status=status)
     step.audit("execution", status, execution.id)
     proposals.send_report(step, Report(proposal.revision.fingerprint, status, execution.id))
@@ -113,7 +114,7 @@ def settle(
 
 
 def set_referral(step: Step, execution: Execution, why: str | None) -> None:
-    step.db.execute(_UPDATE, {"execution_id": execution.id, "referral": why})
+    _UPDATE.run(step.db, execution_id=execution.id, referral=why)
 
 
 def _mark_as_compensated(step: Step, execution_id: str) -> None:

@@ -17,6 +17,7 @@ from sayso.money import Money
 from sayso.problems import Problem
 from sayso.revision import Revision
 from sayso.storage.locks import lock
+from sayso.storage.prepared import Prepared
 
 # A proposal that ends in any other way gives its amount back.
 _COUNTED = ("pending_approval", "approved", "executing", "unconfirmed", "executed")
@@ -30,7 +31,7 @@ _HELD = (
         proposals.c.id != bindparam("but"),
     )
 )
-_ANY = select(reservations.c.bucket).filter_by(proposal_id=bindparam("id")).limit(1)
+_ANY = Prepared(select(reservations.c.bucket).filter_by(proposal_id=bindparam("id")))
 _RELEASE = delete(reservations).filter_by(proposal_id=bindparam("id"))
 
 
@@ -112,7 +113,7 @@ def reserve(step: Step, proposal_id: str, held: dict[str, Decimal]) -> None:
 
 
 def is_reserved(step: Step, proposal_id: str) -> bool:
-    return step.db.scalar(_ANY, {"id": proposal_id}) is not None
+    return _ANY.scalar(step.db, id=proposal_id) is not None
 
 
 def _bucket(limit: Limit, revision: Revision) -> str:

@@ -20,15 +20,22 @@ from sayso.ids import digest, new_id
 from sayso.problems import Problem
 from sayso.report import Report
 from sayso.revision import Revision, canonical
+from sayso.storage.prepared import Prepared
 from sayso.strict_json import Object
 
 OPEN = ("pending_approval", "approved")
 FIRST_CHECK_AFTER = 5
 
-_LOCK = select(proposals).where(proposals.c.id == bindparam("id")).with_for_update()
-_REVISION = select(revisions).filter_by(proposal_id=bindparam("id"), revision=bindparam("number"))
-_WRITE = update(proposals).filter_by(
-    id=bindparam("read_id"), status=bindparam("read_status"), revision=bindparam("read_revision")
+_LOCK = Prepared(select(proposals).filter_by(id=bindparam("id")).with_for_update())
+_REVISION = Prepared(
+    select(revisions).filter_by(proposal_id=bindparam("id"), revision=bindparam("number"))
+)
+_WRITE = Prepared(
+    update(proposals).filter_by(
+        id=bindparam("read_id"),
+        status=bindparam("read_status"),
+        revision=bindparam("read_revision"),
+    )
 )
 
 
@@ -75,11 +82,11 @@ class Wish:
 
 def find(step: Step, proposal_id: str) -> Proposal | None:
     """The proposal, locked until the step ends, and expired if its time is up."""
-    row = step.db.execute(_LOCK, {"id": proposal_id}).first()
+    row = _LOCK.first(step.db, id=proposal_id)
     if row is None:
         return None
     # Not a join: after waiting for the lock, PostgreSQL would pair the row with an old revision.
-    stored = step.db.execute(_REVISION, {"id": row.id, "number": row.revision}).one()
+    stored = _REVISION.first(step.db, id=row.id, number=row.revision)
     proposal = Proposal(
         id=row.id,
         status=row.status,
@@ -121,7 +128,7 @@ def open_ids(step: Step, action: Action, executor: Caller, after: str, count: in
 
 
 def create(step: Step, runtime: Runtime, wish: Wish, hashed_key: str | None) -> Proposal:
-    revision = describe(step, runtime, wish, new_id("pr"), 1)
+    revision = _checked(_describe(step, runtime, wish, new_id("pr"), 1))
     held = limits.check(step, wish.action.limits, revision)
     if wish.action.shadow:
         raise _shadowed(step, revision)
@@ -145,19 +152,22 @@ def create(step: Step, runtime: Runtime, wish: Wish, hashed_key: str | None) -> 
 
 def revise(step: Step, runtime: Runtime, proposal: Proposal, wish: Wish) -> Proposal:
     """Describe the wish afresh. A difference makes the next revision, and voids the one before."""
-    before = proposal.revision
-    revision = describe(step, runtime, wish, proposal.id, before.revision + 1)
-    if _substance(revision) == _substance(before):
+    if not (revision := next_revision(step, runtime, proposal, wish)):
         return proposal
     limits.reserve(step, proposal.id, limits.check(step, wish.action.limits, revision))
     write(step, proposal, **_awaiting_approval(step, wish, revision))
-    send_report(step, Report(before.fingerprint, "superseded"))
+    send_report(step, Report(proposal.revision.fingerprint, "superseded"))
     return _publish(step, runtime, revision)
 
 
-def is_unchanged(step: Step, runtime: Runtime, proposal: Proposal, wish: Wish) -> bool:
-    today = describe(step, runtime, wish, proposal.id, proposal.revision.revision)
-    return _substance(today) == _substance(proposal.revision)
+def next_revision(step: Step, runtime: Runtime, proposal: Proposal, wish: Wish) -> Revision | None:
+    """None if the wish, described afresh, is what the proposal says already."""
+    before = _substance(vars(proposal.revision))
+    document = _describe(step, runtime, wish, proposal.id, proposal.revision.revision + 1)
+    if _substance(document) == before:
+        return None
+    revision = _checked(document)  # its canonical form may still be the same: 1.0 becomes 1
+    return None if _substance(vars(revision)) == before else revision
 
 
 def close(
@@ -175,7 +185,7 @@ def write(step: Step, proposal: Proposal, **changes: Any) -> None:
     """One write, on the condition that the proposal is still as it was read."""
     as_read = {"read_id": proposal.id, "read_status": proposal.status}
     values = {**as_read, "read_revision": proposal.revision.revision, **changes}
-    if step.db.execute(_WRITE, values).rowcount != 1:
+    if _WRITE.run(step.db, **values) != 1:
         raise RuntimeError(f"Proposal {proposal.id} changed while it was locked.")
 
 
@@ -183,7 +193,7 @@ def send_report(step: Step, report: Report) -> None:
     step.send_after_commit("report", vars(report))
 
 
-def describe(step: Step, runtime: Runtime, wish: Wish, proposal_id: str, number: int) -> Revision:
+def _describe(step: Step, runtime: Runtime, wish: Wish, proposal_id: str, number: int) -> Object:
     action, caller = wish.action, wish.caller
     draft: Draft = step.call_hook(action.hooks.describe, wish.args, caller, timeout=action.timeout)
     document = {
@@ -204,8 +214,12 @@ def describe(step: Step, runtime: Runtime, wish: Wish, proposal_id: str, number:
         "terms": reversals.terms_for(step, draft, caller),
         "note": wish.reason,
     }
+    return {name: as_json(value) for name, value in document.items()}
+
+
+def _checked(document: Object) -> Revision:
     try:
-        return Revision.read(as_json(document))
+        return Revision.read(document)
     except Invalid as fault:
         raise Problem("action-refused", f"This cannot be shown to a person. {fault}") from None
 
@@ -217,9 +231,9 @@ def _shadowed(step: Step, revision: Revision) -> Problem:
     return Problem("shadow-mode", draft=revision.model_dump(include={"title", "summary", "terms"}))
 
 
-def _substance(revision: Revision) -> bytes:
-    """Compared as bytes, since Python holds 1 and True to be equal."""
-    return canonical([revision.summary, revision.terms, revision.policy])
+def _substance(document: Object) -> str:
+    """Compared as text, since Python holds 1 and True to be equal."""
+    return digest(document["summary"], document["terms"], document["policy"])
 
 
 def _awaiting_approval(step: Step, wish: Wish, revision: Revision) -> Object:

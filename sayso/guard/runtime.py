@@ -20,7 +20,7 @@ from sayso.guard.store import Store
 from sayso.oauth_client import Credentials
 from sayso.problems import Problem
 from sayso.storage.audit import AnonymousBudget, Trail
-from sayso.storage.outbox import Handler, Worker
+from sayso.storage.outbox import Handler, Message, Worker
 
 T = TypeVar("T")
 
@@ -57,13 +57,16 @@ class Runtime:
     async def step(self, trail: Trail, work: Callable[[Step], T], *, writes: bool = True) -> T:
         """One transaction, and then a first attempt at each message that it stored."""
         outcome, mail = await self.store.run(trail, work, writes=writes)
+        await self.deliver(mail)
+        if isinstance(outcome, Problem | Replayed):
+            raise outcome
+        return outcome
+
+    async def deliver(self, mail: list[Message]) -> None:
         for message in mail:
             # The step has committed, so its answer stands. A worker sends what we could not.
             with suppress(Problem):
                 await self.outbox.deliver_new(message)
-        if isinstance(outcome, Problem | Replayed):
-            raise outcome
-        return outcome
 
     async def close(self) -> None:
         await self.authority.close()

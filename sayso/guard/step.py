@@ -17,7 +17,6 @@ from sayso.strict_json import Object
 
 # The request that stores a message has this long to send it before a worker may.
 _HEAD_START = 5
-_NO_COMMIT = "A hook must not commit. The guard commits, with the spent token."
 
 
 class Replayed(Exception):
@@ -45,11 +44,17 @@ class Step:
     def send_after_commit(self, kind: str, payload: Object) -> None:
         self.mail.append(tables.outbox.add(self.db, kind, payload, self.now + _HEAD_START))
 
+    def take_mail(self) -> list[Message]:
+        """For a caller that sends it at a time of its own choosing."""
+        mail, self.mail = self.mail, []
+        return mail
+
     def call_hook(self, hook: Callable[..., Any], *arguments: Any, timeout: float) -> Any:
         """Call the adopter's code, which must leave the transaction for the guard to end."""
         transaction = self.db.get_transaction()
-        self._watch_for_commits()
-        self._is_in_hook = True
+        if not self._is_watched:
+            event.listen(self.db, "commit", self._forbid_commit)
+        self._is_in_hook = self._is_watched = True
         try:
             with self.stopwatch.timing(timeout, self.db.connection.driver_connection):
                 result = self._call(hook, arguments)
@@ -69,17 +74,7 @@ class Step:
             raise TypeError("A hook returned a coroutine. Declare it with async def.")
         return result
 
-    def _watch_for_commits(self) -> None:
-        if not self._is_watched:
-            event.listen(self.session, "before_commit", self._forbid_session_commit)
-            event.listen(self.db, "commit", self._forbid_connection_commit)
-        self._is_watched = True
-
-    def _forbid_session_commit(self, session: Session) -> None:
-        if self._is_in_hook and not session.in_nested_transaction():
-            raise RuntimeError(_NO_COMMIT)
-
-    def _forbid_connection_commit(self, db: Connection) -> None:
+    def _forbid_commit(self, db: Connection) -> None:
         if self._is_in_hook:
             db.invalidate()  # after a failed commit, SQLAlchemy may not roll it back
-            raise RuntimeError(_NO_COMMIT)
+            raise RuntimeError("A hook must not commit. The guard commits, with the spent token.")

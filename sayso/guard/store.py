@@ -22,6 +22,7 @@ from sayso.guard.stopwatch import Stopwatch, TimedOut
 from sayso.problems import Problem
 from sayso.storage.audit import Trail
 from sayso.storage.outbox import Message
+from sayso.storage.prepared import Prepared
 
 log = logging.getLogger("sayso")
 T = TypeVar("T")
@@ -36,7 +37,7 @@ _THREADS = ThreadPoolExecutor(max_workers=64, thread_name_prefix="sayso-step")
 _MIGRATING: _LoopLocks = WeakKeyDictionary()
 # A write that changes nothing. It makes SQLite begin and take its write lock, however the adopter
 # has set the driver up: by default, reads happen outside any transaction.
-_TAKE_WRITE_LOCK = delete(tables.replays.table).where(false())
+_TAKE_WRITE_LOCK = Prepared(delete(tables.replays.table).where(false()))
 
 
 class Store:
@@ -90,7 +91,7 @@ class Store:
                 outcome = ending
             if writes:
                 session.commit()
-            return outcome, step.mail
+            return outcome, step.mail if writes else []
 
         try:
             await self.prepare()
@@ -147,7 +148,7 @@ class Store:
     def _begin(self, session: Session, writes: bool) -> Connection:
         db = session.connection()
         if writes and self._dialect == "sqlite":
-            db.execute(_TAKE_WRITE_LOCK)
+            _TAKE_WRITE_LOCK.run(db)
         return db
 
 

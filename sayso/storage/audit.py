@@ -15,6 +15,8 @@ from sqlalchemy import (
     insert,
 )
 
+from sayso.storage.prepared import Prepared
+
 log = logging.getLogger("sayso")
 
 MAX_ANONYMOUS_PER_MINUTE = 600
@@ -52,7 +54,7 @@ class AuditLog:
             Column("detail", String),
             *(Column(fact.name, String) for fact in fields(Trail)),
         )
-        self._insert = insert(self.table)
+        self._insert = Prepared(insert(self.table).inline())
 
     def write(
         self,
@@ -64,7 +66,7 @@ class AuditLog:
         detail: str | None = None,
     ) -> None:
         row = {"at": now, "event": event, "outcome": outcome, "detail": detail and detail[:500]}
-        db.execute(self._insert, {**row, **vars(trail)})
+        self._insert.run(db, **row, **vars(trail))
 
 
 class AnonymousBudget:

@@ -17,6 +17,8 @@ from sqlalchemy import (
     update,
 )
 
+from sayso.storage.prepared import Prepared
+
 
 class Count(NamedTuple):
     hits: int
@@ -34,7 +36,7 @@ class Counters:
         )
         columns = self.table.c
         # One spelling serves both databases. The name is ours, never input.
-        self._count = text(f"""
+        count = text(f"""
             INSERT INTO {name} AS it (key, hits, expires_at) VALUES (:key, 1, :expires_at)
             ON CONFLICT (key) DO UPDATE SET
                 hits = CASE WHEN it.expires_at > :now THEN it.hits + 1 ELSE 1 END,
@@ -42,18 +44,19 @@ class Counters:
                                   THEN it.expires_at ELSE excluded.expires_at END
             RETURNING hits, expires_at
         """)  # noqa: S608
-        self._read = select(columns.hits, columns.expires_at).where(
+        read = select(columns.hits, columns.expires_at).where(
             columns.key == bindparam("key"), columns.expires_at > bindparam("now")
         )
+        self._count, self._read = Prepared(count), Prepared(read)
 
     def count(self, db: Connection, key: str, now: float, seconds: int) -> Count:
         """Count one more. The first opens a window of `seconds`."""
         values = {"key": key, "now": int(now), "expires_at": int(now) + seconds}
-        hits, expires_at = db.execute(self._count, values).one()
+        hits, expires_at = self._count.first(db, **values)
         return Count(hits, expires_at - int(now))
 
     def read(self, db: Connection, key: str, now: float) -> Count:
-        row = db.execute(self._read, {"key": key, "now": int(now)}).first()
+        row = self._read.first(db, key=key, now=int(now))
         return Count(row.hits, row.expires_at - int(now)) if row else Count(0, 0)
 
     def refund(self, db: Connection, key: str) -> None:

@@ -27,7 +27,9 @@ def _is_current(engine: Engine, versions: Path, version_table: str) -> bool:
     with engine.connect() as db:
         if not inspect(db).has_table(version_table):
             return False
-        return db.scalar(select(column("version_num")).select_from(table(version_table))) == str(newest)
+        return db.scalar(select(column("version_num")).select_from(table(version_table))) == str(
+            newest
+        )
 
 
 def _upgrade(engine: Engine, versions: Path, version_table: str) -> None:

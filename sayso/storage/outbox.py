@@ -29,6 +29,7 @@ from sqlalchemy import (
 
 from sayso.clock import Clock
 from sayso.ids import new_id
+from sayso.storage.prepared import Prepared
 from sayso.strict_json import Object
 
 log = logging.getLogger("sayso")
@@ -79,12 +80,12 @@ class Outbox:
             Column("due_at", Double, index=True),  # null once given up
             Column("last_error", String),
         )
-        self._insert = insert(self.table)
-        self._delete = delete(self.table).where(self.table.c.id == bindparam("id"))
+        self._insert = Prepared(insert(self.table))
+        self._delete = Prepared(delete(self.table).filter_by(id=bindparam("id")))
 
     def add(self, db: Connection, kind: str, payload: Object, due_at: float) -> Message:
         message = Message(new_id("msg"), kind, payload, 0)
-        db.execute(self._insert, {**vars(message), "due_at": due_at})
+        self._insert.run(db, **vars(message), due_at=due_at)
         return message
 
     def take_new(self, db: Connection, message_id: str, now: float) -> list[Message]:
@@ -109,7 +110,7 @@ class Outbox:
         return [Message(*row) for row in rows]
 
     def remove(self, db: Connection, message: Message) -> None:
-        db.execute(self._delete, {"id": message.id})
+        self._delete.run(db, id=message.id)
 
     def postpone(self, db: Connection, message: Message, **changes: Any) -> None:
         columns = self.table.c

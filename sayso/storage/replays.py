@@ -6,6 +6,7 @@ from sqlalchemy import BigInteger, Column, Connection, MetaData, String, Table, 
 
 from sayso.clock import SKEW
 from sayso.single_use import SingleUse
+from sayso.storage.prepared import Prepared
 
 
 class Replays:
@@ -17,16 +18,18 @@ class Replays:
             Column("expires_at", BigInteger, nullable=False, index=True),
         )
         # One spelling serves both databases. The name is ours, never input.
-        self._insert = text(
-            f"INSERT INTO {name} (key, expires_at) VALUES (:key, :expires_at)"  # noqa: S608
-            " ON CONFLICT DO NOTHING"
+        self._insert = Prepared(
+            text(
+                f"INSERT INTO {name} (key, expires_at) VALUES (:key, :expires_at)"  # noqa: S608
+                " ON CONFLICT DO NOTHING"
+            )
         )
 
     def spend(self, db: Connection, once: SingleUse) -> bool:
         """True the first time only. The check and the record are one write."""
         # Kept a little longer than it is acceptable, for a replica whose clock is behind.
         row = {"key": once.key, "expires_at": math.ceil(once.acceptable_until) + SKEW}
-        return db.execute(self._insert, row).rowcount == 1
+        return self._insert.run(db, **row) == 1
 
     def sweep(self, db: Connection, now: float) -> None:
         db.execute(delete(self.table).where(self.table.c.expires_at < int(now)))

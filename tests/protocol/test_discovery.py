@@ -23,7 +23,7 @@ def test_both_documents_agree_and_name_endpoints_that_exist(world, prefix):
     assert document["issuer"] == world.issuer
     endpoints = [url for name, url in document.items() if name.endswith("_endpoint")]
     assert [world.http.get(url).status_code for url in endpoints] == [405] * 7
-    assert document["authorization_details_types_supported"] == ["purchase"]
+    assert document["authorization_details_types_supported"] == sorted(world.config.types)
 
 
 def test_discovery_says_what_is_not_offered(world):
