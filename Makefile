@@ -18,10 +18,10 @@ lint: .venv/ready
 
 # Needs uv. The files hold versions and hashes, and no registry's address.
 COMPILE = uv pip compile pyproject.toml --quiet --universal --generate-hashes --no-header \
-	--no-annotate --python-version 3.11 --extra postgres --group build
+	--no-annotate --python-version 3.11 --group build
 lock:
-	$(COMPILE) --group test -o requirements/test.txt
-	$(COMPILE) --constraint requirements/test.txt -o requirements/demo.txt
+	$(COMPILE) --all-extras --group test -o requirements/test.txt
+	$(COMPILE) --extra postgres --constraint requirements/test.txt -o requirements/demo.txt
 
 define install
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Sayso needs Python 3.11 or later. Name one with: make PYTHON=python3.11")'
