@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from starlette.requests import Request
 
 from resource_api.tables import customers
-from sayso.guard import Caller, NotFound, Person
+from sayso.guard import Caller, NotFound, Person, Refuse
 
 SESSION_COOKIE = "shop_session"
 
@@ -19,7 +19,7 @@ def identify(db: Session, request: Request) -> Person | None:
         return None
     found = db.execute(select(customers).filter_by(session_hash=session_hash(secret))).first()
     if not found:
-        return None
+        raise Refuse("The session has ended.")
     return Person(iss=found.issuer, sub=found.subject, session=found.session_hash)
 
 

@@ -121,8 +121,23 @@ def test_a_read_cannot_write_and_does_not_hold_up_writers(world, agent):
     @world.guard.tool("peek", NoArguments, risk="public_read")
     def peek(db, *_):
         status = agent.propose().status_code
-        db.execute(text("DELETE FROM offers"))
+        with db.begin_nested():
+            db.execute(text("DELETE FROM offers"))
         return status
 
     assert ok(agent.api("GET", "/peek")) == 201
     assert world.sql("api", "SELECT sku FROM offers")
+
+
+@pytest.mark.sqlite_only
+def test_calls_with_a_bad_session_are_counted_and_their_proofs_spent(world, agent):
+    world.restart_api(breaker=Breaker(refusals=1))
+    propose = partial(
+        agent.api, "POST", "/purchase-proposals", headers={"Cookie": "shop_session=x"}
+    )
+
+    first = propose()
+
+    assert problem(first) == (403, "sign-in-required")
+    assert problem(world.http.send(first.request)) == (401, "invalid-dpop-proof")
+    assert [propose().status_code for _ in "ab"] == [403, 429]

@@ -1,5 +1,7 @@
 """An executed action is reversed by another, which has an approval of its own."""
 
+import threading
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -97,3 +99,21 @@ def test_another_tenant_or_person_cannot_reverse_it_even_if_the_hook_lets_them(w
     for stranger in (world.agent("globex-agent"), buyer.for_session({"X-Person": "carla"})):
         assert stranger.run("purchase", order_of(), key="k").reason == "not-found"
     assert buyer.run("purchase", order_of(), key="k").status == "pending"
+
+
+@pytest.mark.postgresql_only
+def test_reversals_of_one_execution_take_turns(world, buyer):
+    inside, original = threading.Barrier(2), bought(world, buyer)["order"]
+    draft = Draft(title="Undo", summary={"total": Money.parse("1 MXN")}, reverses=original)
+
+    def apply_slowly(db, run):
+        with suppress(threading.BrokenBarrierError):
+            inside.wait(timeout=0.3)
+
+    adopt(world, describe=lambda *_: draft, apply=apply_slowly)
+    agent = world.client("restock-agent")
+    both = [agent.redeemed(), agent.redeemed()]
+
+    responses = at_once(*(partial(agent.execute, each.proposal, each.token) for each in both))
+
+    assert sorted(each.status_code for each in responses) == [201, 422]

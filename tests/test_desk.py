@@ -58,7 +58,10 @@ def test_another_persons_objects_are_not_found(world):
     assert refusal(elena.call, "order_status", ORDER) == "not-found"
     assert refusal(elena.call, "withdraw_callback", his_callback) == "not-found"
     assert elena.run("cancel_delivery", ORDER, key="k").reason == "not-found"
-    assert elena.resume("cancel_delivery", pending.proposal_id).reason == "not-found"
+    assert refusal(elena.resume, "cancel_delivery", pending.proposal_id) == "not-found"
+    his = {"id": pending.proposal_id, "revision": 1, "execute_uri": "/desk/cancellations"}
+    hers = {"key": "k", "headers": world.cookie_of("elena")}
+    assert world.client("desk-chatbot").execute(his, None, **hers).status_code == 404
     assert elena.open_proposals("cancel_delivery") == []
     assert diego.open_proposals("cancel_delivery") == [pending.proposal_id]
     assert diego.call("withdraw_callback", his_callback) and callbacks(world) == 0

@@ -227,3 +227,18 @@ def test_several_workers_share_the_work_and_do_each_piece_once(world, agent):
     at_once(*(partial(world.run, each.work_once()) for each in workers))
 
     assert sorted(sent) == sorted(ids)
+
+
+def test_a_refusal_is_not_forgotten_when_undo_fails_once(world, agent):
+    answers, undos = [None, Refuse("Declined.")], [lambda: None, lambda: 1 / 0]
+
+    def send(run):
+        if failure := answers.pop():
+            raise failure
+
+    adopt(world, {"deduplicated": True}, send=send, undo=lambda db, run: undos.pop()())
+    purchase, _ = execute(agent)
+
+    world.work(after=10)
+
+    assert (agent.state(purchase), answers, undos) == ("failed", [None], [])

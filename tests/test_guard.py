@@ -55,12 +55,23 @@ def test_it_mounts_in_another_app_and_is_set_up_from_the_environment(world, monk
         (lambda db: db.commit(), (500, "internal-error")),
         (lambda db: db.connection().commit(), (500, "internal-error")),
         (lambda db: db.rollback(), (500, "internal-error")),
+        (lambda db: db.execute(text("SELECT 1 WHERE 1 = 0")).one(), (404, "not-found")),
+        (lambda db: db.execute("not a statement"), (500, "internal-error")),
         (
             lambda db: db.execute(text("INSERT INTO orders SELECT * FROM orders")),
             (500, "internal-error"),
         ),
     ],
-    ids=["refuses", "raises", "commits", "commits beneath", "rolls back", "breaks a constraint"],
+    ids=[
+        "refuses",
+        "raises",
+        "commits",
+        "commits beneath",
+        "rolls back",
+        "finds no row",
+        "misuses its session",
+        "breaks a constraint",
+    ],
 )
 def test_when_apply_goes_wrong_nothing_is_spent(world, agent, mishap, expected):
     adopt(world, apply=lambda db, run: (write_order(db, run), mishap(db)))
@@ -95,11 +106,18 @@ def test_a_new_version_of_the_apis_rules_voids_the_approval(world, agent):
     assert problem(agent.execute(purchase.proposal, purchase.token)) == (412, "revision-changed")
 
 
-def test_an_engine_in_autocommit_is_refused(world):
-    engine = create_engine(world.urls["api"], isolation_level="AUTOCOMMIT")
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"isolation_level": "AUTOCOMMIT"}, "autocommit"),
+        ({"execution_options": {"schema_translate_map": {None: "shop"}}}, "search_path"),
+    ],
+)
+def test_an_engine_that_cannot_keep_a_promise_is_refused(world, options, cause):
+    engine = create_engine(world.urls["api"], **options)
     guard = Guard(sessions=sessionmaker(engine), **world.guard_settings)
 
-    with pytest.raises(ConfigError, match="autocommit"):
+    with pytest.raises(ConfigError, match=cause):
         world.run(guard.work_once())
     engine.dispose()
 

@@ -100,11 +100,23 @@ def test_a_failure_and_an_expiry_give_the_amount_back(world, agent):
     assert ok(agent.execute(failing.proposal, failing.token), 201)["status"] == "failed"
 
     ok(agent.propose(41), 201)
-    world.clock.advance(86400 - 1)
-    world.sql("api", "UPDATE sayso_reservations SET reserved_at = reserved_at + 600")
-    world.work(after=2)
+    world.clock.advance(86400)
+    agent.pending(41)
+    world.clock.advance(3600)  # and nobody has decided
 
     ok(agent.propose(41), 201)
+
+
+def test_proposals_cannot_be_saved_up_and_run_together(world, agent):
+    adopt(world, {"limits": [Limit("5.00 MXN", of="total", window=timedelta(minutes=1))]})
+    purchase = agent.redeemed()
+
+    world.clock.advance(62)
+    assert problem(agent.propose()) == OVER
+    ok(agent.execute(purchase.proposal, purchase.token), 201)
+    assert problem(agent.propose()) == OVER
+    world.clock.advance(61)
+    ok(agent.propose(), 201)
 
 
 def limited(world, *limits):

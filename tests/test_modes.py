@@ -110,8 +110,8 @@ def test_an_agent_uses_up_its_token_while_the_server_is_down(world):
     world.clock.advance(275)
     assert library.call("catalog")
     world.clock.advance(30)
-    with pytest.raises(AgentError, match="502"):
-        library.call("catalog")
+    with pytest.raises(AgentError, match=r"502.*contact the distributor's desk"):
+        library.run("purchase", order_of(), key="k")
 
 
 @pytest.mark.sqlite_only

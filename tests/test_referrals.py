@@ -135,7 +135,9 @@ def test_a_failure_that_cannot_be_undone_goes_to_a_person(world, agent):
 
     execute(agent)
 
-    assert [each.referral for each in world.run(world.guard.unconfirmed())] == ["ZeroDivisionError"]
+    assert [each.referral for each in world.run(world.guard.unconfirmed())] == [
+        "It was refused, and undo failed (ZeroDivisionError)."
+    ]
 
 
 @pytest.mark.sqlite_only

@@ -43,7 +43,8 @@ class RefundAnOrder:
         response.raise_for_status()
 
     def find(self, run: Run) -> bool:
-        return provider.get(f"/refunds/{run.id}").is_success
+        response = provider.get(f"/refunds/{run.id}")
+        return response.status_code != 404 and response.raise_for_status().is_success
 
     def undo(self, db: Session, run: Run) -> None:
         db.delete(db.get_one(Refund, run.id))

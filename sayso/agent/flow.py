@@ -38,6 +38,16 @@ class Flow:
     wait_until: float
 
     def run(self) -> Exchange[Outcome]:
+        try:
+            return (yield from self._rounds())
+        except AgentError as error:
+            contact = self.steps.cache.metadata.get("sayso_contact")
+            if error.reason != "unavailable" or not contact or "contact" in error.problem:
+                raise
+            detail = f"{error} If it cannot wait, contact {contact}."
+            raise AgentError(detail, reason=error.reason, problem=error.problem) from None
+
+    def _rounds(self) -> Exchange[Outcome]:
         for _ in range(MAX_ROUNDS):
             outcome = yield from self._round()
             if not (outcome.problem and outcome.reason in _START_OVER):
@@ -49,7 +59,8 @@ class Flow:
     def _round(self) -> Exchange[Outcome]:
         while True:
             fetched = yield from self.fetch_proposal()
-            if fetched.status == 401:
+            is_read = fetched.response.request.method == "GET"  # its refusal is no verdict
+            if fetched.status == 401 or (is_read and not fetched.ok):
                 raise fetched.error()
             if not fetched.ok:
                 return _refused(fetched)

@@ -13,6 +13,7 @@ from sayso.guard.runtime import Runtime
 from sayso.guard.step import Step
 from sayso.ids import digest
 from sayso.problems import Problem
+from sayso.storage.audit import Trail
 from sayso.storage.locks import lock
 from sayso.storage.prepared import Prepared
 
@@ -27,23 +28,30 @@ class Admitted:
     caller: Caller
     account: str  # the client and person, whom calls and refusals are counted against
     session: str | None = field(repr=False)
+    failed_check: Exception | None  # what the adopter's session check raised
 
 
-def admit(
-    step: Step, runtime: Runtime, request: Request, credential: Credential, declared: Declared
+async def admit(
+    runtime: Runtime, request: Request, credential: Credential, trail: Trail
 ) -> Admitted:
-    token = credential.token
-    _spend_proof(step, credential)
-    person = _signed_in(step, runtime, request, credential)
+    token, person, failed_check = credential.token, None, None
+    try:
+        person = await _signed_in(runtime, request, credential, trail)
+    except Exception as failure:  # it is raised once the call has been counted
+        failed_check = failure
     on_behalf_of = {"iss": person.iss, "sub": person.sub} if person else None
-    known_as = pseudonym(on_behalf_of) or _person_executed_for(step, credential)
-    if declared.risk.logs_person:
-        step.trail.person_id = known_as
-    account = digest(token.tenant, token.client_id, known_as)
-    breaker.check(step, account)
-    _count_call(step, runtime, account)
+
+    def count(step: Step) -> str:
+        _spend_proof(step, credential)
+        trail.person_id = pseudonym(on_behalf_of) or _person_executed_for(step, credential)
+        account = digest(token.tenant, token.client_id, trail.person_id)
+        breaker.check(step, account)
+        _count_call(step, runtime, account)
+        return account
+
     caller = Caller(client_id=token.client_id, tenant=token.tenant, on_behalf_of=on_behalf_of)
-    return Admitted(caller, account, person.session if person else None)
+    account = await runtime.step(trail, count)
+    return Admitted(caller, account, person.session if person else None, failed_check)
 
 
 def check_session(step: Step, admitted: Admitted, declared: Declared) -> None:
@@ -76,8 +84,8 @@ def _spend_proof(step: Step, credential: Credential) -> None:
         step.trail.credential = proof.thumbprint
 
 
-def _signed_in(
-    step: Step, runtime: Runtime, request: Request, credential: Credential
+async def _signed_in(
+    runtime: Runtime, request: Request, credential: Credential, trail: Trail
 ) -> Person | None:
     token = credential.token
     if token.details is not None:  # its subject is an approver, not someone whom it acts for
@@ -86,7 +94,11 @@ def _signed_in(
         return Person(iss=runtime.issuer, sub=token.subject, session=token.approval_id)
     if not (identify := runtime.options.identify):
         return None
-    person = step.call_hook(identify, request, timeout=IDENTIFY_TIMEOUT)
+    person = await runtime.step(
+        trail,
+        lambda step: step.call_hook(identify, request, timeout=IDENTIFY_TIMEOUT),
+        writes=False,
+    )
     if not isinstance(person, Person | None):
         raise TypeError("identify must return a Person or None.")
     return person

@@ -1,19 +1,20 @@
 """A request that has been admitted, as its handler sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from starlette.datastructures import Headers
 from starlette.requests import Request
 
 from sayso import strict_json, web
 from sayso.access_token import AccessToken
 from sayso.errors import Invalid
-from sayso.guard import headers
 from sayso.guard.admission import Admitted
 from sayso.guard.authentication import Credential
 from sayso.guard.declarations import Declared
-from sayso.guard.hooks import Caller
+from sayso.guard.headers import idempotency_key
+from sayso.guard.hooks import Caller, Refuse
 from sayso.guard.runtime import Runtime
 from sayso.guard.step import Step
 from sayso.problems import Problem
@@ -31,6 +32,10 @@ class Call:
     credential: Credential
     admitted: Admitted
     trail: Trail
+    # An MCP call has its own, in place of the request's.
+    headers: Headers
+    path_params: Mapping[str, str]
+    arguments: Object | None = None
 
     @property
     def token(self) -> AccessToken:
@@ -39,6 +44,18 @@ class Call:
     @property
     def caller(self) -> Caller:
         return self.admitted.caller
+
+    def enter(self, declared: Declared) -> None:
+        """What every call of a tool or an action begins with."""
+        failure, is_public = self.admitted.failed_check, not declared.risk.logs_person
+        if is_public:
+            self.trail.person_id = None
+        if isinstance(failure, Refuse) and not is_public:
+            raise Problem("sign-in-required", failure.detail)
+        if failure and not isinstance(failure, Refuse):
+            raise failure
+        if not all(each.isprintable() and len(each) < 256 for each in self.path_params.values()):
+            raise Problem("not-found")
 
     def require_permission(self, declared: Declared) -> None:
         scope = declared.scope
@@ -50,10 +67,12 @@ class Call:
             raise Problem("sign-in-required")
 
     def idempotency_key(self) -> str | None:
-        self.trail.idempotency_key = headers.idempotency_key(self.request.headers)
+        self.trail.idempotency_key = idempotency_key(self.headers)
         return self.trail.idempotency_key
 
     def json(self) -> Object:
+        if self.arguments is not None:
+            return self.arguments
         if web.media_type(self.request) != "application/json":
             raise Problem("unsupported-media-type")
         try:

@@ -75,8 +75,8 @@ def _learn(step: Step, proposal: Proposal, approval: Object) -> Proposal:
     if state == "claimed" and from_rfc3339(approval["valid_until"]) <= step.now:
         return proposals.close(step, proposal, "expired", report="expired")
     # An approval that expired unclaimed leaves the proposal open: it may be asked for anew.
-    if state == "expired" and "valid_until" in approval:  # approved, and never run
-        limits.reserve(step, proposal.id, {})
+    if state == "expired":
+        limits.reserve(step, proposal.revision, {})
     status = "approved" if state in ("approved", "claimed") else "pending_approval"
     if status != proposal.status:
         proposals.write(step, proposal, status=status)

@@ -78,12 +78,15 @@ class Effect:
     run: Run
 
     async def attempt(self, message: Message) -> None:
-        if message.attempts == 1:  # the first of all, or the one that a person asked for
-            await self._send(is_first=_is_first(message))
+        if "refused" in message.payload:
+            await self._undo(message.payload["refused"])
+        elif message.attempts == 1:  # the first of all, or the one that a person asked for
+            await self._send(message)
         else:
-            await self._reconcile()
+            await self._reconcile(message)
 
-    async def _send(self, *, is_first: bool) -> None:
+    async def _send(self, message: Message) -> None:
+        is_first = _is_first(message)
         try:
             result = await self._call("send")
         except Refuse as refusal:
@@ -91,19 +94,34 @@ class Effect:
             if not is_first and not self._can_look:
                 raise GiveUp("It was sent again and refused, maybe as a duplicate.") from None
             if is_first or not await self.look():
-                await self._record("failed", {"detail": refusal.detail})
+                await self._remember_refusal(message, refusal.detail)
+                await self._undo(refusal.detail)
         except Exception as failure:
             await self._record("unconfirmed")
             raise self._no_answer("send", failure) from None
         else:
             await self._record("executed", result)
 
-    async def _reconcile(self) -> None:
+    async def _remember_refusal(self, message: Message, detail: str) -> None:
+        """By itself, so that an `undo` that fails cannot make us forget it and send again."""
+        noted = {**message.payload, "refused": detail}
+        await self.runtime.step(
+            self.trail, lambda step: tables.outbox.postpone(step.db, message, payload=noted)
+        )
+
+    async def _undo(self, detail: str) -> None:
+        try:
+            await self._record("failed", {"detail": detail})
+        except Exception as failure:
+            log.exception("Undoing %s failed.", self.run.id)
+            raise Retry(f"It was refused, and undo failed ({type(failure).__name__}).") from None
+
+    async def _reconcile(self, message: Message) -> None:
         await self._record("unconfirmed")  # after a crash it still reads `executing`
         if await self.look():
             return
         if await self._is_deduplicated():
-            await self._send(is_first=False)
+            await self._send(message)
         elif self._can_look:  # the first call may yet arrive, and act beside a second
             raise Retry("The other side has no record of it, and sending again could double it.")
         else:

@@ -38,6 +38,14 @@ class Operation:
     def event(self) -> str:
         return f"{self.declared.name}.{self.verb}"
 
+    def note_in(self, trail: Trail) -> None:
+        trail.tool, trail.tool_version = self.declared.name, self.declared.version
+        trail.risk = self.declared.risk.name
+
+    async def perform(self, call: Call) -> Response:
+        call.enter(self.declared)
+        return await self.handler(call)
+
 
 @dataclass(frozen=True)
 class Endpoint:
@@ -51,28 +59,15 @@ class Endpoint:
         try:
             if operation is None:
                 raise Problem("method-not-allowed")
-            call = await self._admit(request, trail, operation.declared)
-            response = await operation.handler(call)
+            operation.note_in(trail)
+            call = await admit(self.runtime, request, self._url(request), trail)
+            response = await operation.perform(call)
         except Exception as failure:
-            response = await self._refuse(request, trail, call, _problem_for(failure, trail))
+            event = operation.event if operation else "request"
+            response = await refuse(self.runtime, request, event, trail, call, failure)
         if operation is None:
             response.headers["Allow"] = ", ".join(self.operations)
-        if self.runtime.nonces:  # RFC 9449 §9
-            response.headers["DPoP-Nonce"] = self.runtime.nonces.current(self.runtime.clock())
-        return response
-
-    async def _admit(self, request: Request, trail: Trail, declared: Declared) -> Call:
-        runtime = self.runtime
-        trail.tool, trail.tool_version = declared.name, declared.version
-        trail.risk = declared.risk.name
-        body = await _read_body(request)
-        credential = await authenticate(runtime, request, self._url(request), trail)
-        admitted = await runtime.step(
-            trail, lambda step: admission.admit(step, runtime, request, credential, declared)
-        )
-        if not all(each.isprintable() and len(each) < 256 for each in request.path_params.values()):
-            raise Problem("not-found")
-        return Call(runtime, request, body, credential, admitted, trail)
+        return with_nonce(self.runtime, response)
 
     def _url(self, request: Request) -> str:
         """The configured URL, then this route's part of the path as the client spelled it."""
@@ -80,28 +75,47 @@ class Endpoint:
         segments = raw.decode("latin-1").partition("?")[0].split("/")[-self.path.count("/") :]
         return "/".join([self.runtime.resource, *segments])
 
-    async def _refuse(
-        self, request: Request, trail: Trail, call: Call | None, problem: Problem
-    ) -> Response:
-        runtime, operation = self.runtime, self.operations.get(request.method)
 
-        def write(step: Step) -> None:
-            event = operation.event if operation else "request"
-            step.audit(event, problem.name, problem.cause or None)
-            if call:
-                breaker.note_refusal(step, runtime.options.breaker, call.admitted.account, problem)
+async def admit(runtime: Runtime, request: Request, url: str, trail: Trail) -> Call:
+    body = await _read_body(request)
+    credential = await authenticate(runtime, request, url, trail)
+    admitted = await admission.admit(runtime, request, credential, trail)
+    headers, in_path = request.headers, request.path_params
+    return Call(runtime, request, body, credential, admitted, trail, headers, in_path)
 
-        async def record() -> None:
-            if trail.token_id or runtime.anonymous.allows(runtime.clock()):
-                with suppress(Problem, ConfigError):  # it is refused either way, and logged
-                    await runtime.step(trail, write)
 
-        response = problem_response(runtime, request, problem)
-        if problem.name == "timed-out":  # on SQLite the late hook may still hold the one lock
-            response.background = BackgroundTask(record)
-        else:
-            await record()
-        return response
+async def refuse(
+    runtime: Runtime,
+    request: Request,
+    event: str,
+    trail: Trail,
+    call: Call | None,
+    failure: Exception,
+) -> Response:
+    problem = _problem_for(failure, trail)
+
+    def write(step: Step) -> None:
+        step.audit(event, problem.name, problem.cause or None)
+        if call:
+            breaker.note_refusal(step, runtime.options.breaker, call.admitted.account, problem)
+
+    async def record() -> None:
+        if trail.token_id or runtime.anonymous.allows(runtime.clock()):
+            with suppress(Problem, ConfigError):  # it is refused either way, and logged
+                await runtime.step(trail, write)
+
+    response = problem_response(runtime, request, problem)
+    if problem.name == "timed-out":  # on SQLite the late hook may still hold the one lock
+        response.background = BackgroundTask(record)
+    else:
+        await record()
+    return response
+
+
+def with_nonce(runtime: Runtime, response: Response) -> Response:
+    if runtime.nonces:  # RFC 9449 §9
+        response.headers["DPoP-Nonce"] = runtime.nonces.current(runtime.clock())
+    return response
 
 
 async def _read_body(request: Request) -> bytes:

@@ -61,7 +61,7 @@ async def execute(action: Action, call: Call) -> Response:
 
 async def read(action: Action, call: Call) -> Response:
     def look_up(step: Step) -> Execution:
-        if not (execution := executions.find(step, id=call.request.path_params["id"])):
+        if not (execution := executions.find(step, id=call.path_params["id"])):
             raise Problem("not-found", "There is no such execution.")
         proposing.readable(step, action, call, execution.proposal_id)
         return execution
@@ -72,7 +72,7 @@ async def read(action: Action, call: Call) -> Response:
 def _read_headers_and_body(action: Action, call: Call) -> Attempt:
     if (key := call.idempotency_key()) is None:
         raise Problem("idempotency-key-missing")
-    tags = headers.if_match(call.request.headers)
+    tags = headers.if_match(call.headers)
     return Attempt(action, call, validated(_Body, call.json()).model_dump()["proposal"], tags, key)
 
 
@@ -146,6 +146,8 @@ def _check_token_covers(attempt: Attempt, proposal: Proposal | None) -> Proposal
     ):
         raise Problem("not-found", "There is no such proposal.")
     if token.details is None:
+        if proposal.caller.on_behalf_of not in (None, attempt.call.caller.on_behalf_of):
+            raise Problem("not-found", "There is no such proposal.")
         raise Problem("approval-required")
     if not proposing.is_granted(attempt.call, proposal):
         raise Problem("token-mismatch")
@@ -191,7 +193,7 @@ def _check_within_limits(step: Step, attempt: Attempt, proposal: Proposal) -> No
     """A proposal gives its amount back when an approval lapses, and must then find room again."""
     if attempt.action.limits and not limits.is_reserved(step, proposal.id):
         held = limits.check(step, attempt.action.limits, proposal.revision)
-        limits.reserve(step, proposal.id, held)
+        limits.reserve(step, proposal.revision, held)
 
 
 async def _claim(attempt: Attempt) -> None:
@@ -248,6 +250,8 @@ def _commit(step: Step, attempt: Attempt) -> Execution:
         reverses=proposal.revision.terms.get(reversals.TERM),
     )
     proposal = executions.begin(step, proposal, execution)
+    if action.limits:
+        limits.spend(step, proposal.id)
     result = step.call_hook(action.hooks.apply, execution.as_run(proposal), timeout=action.timeout)
     if not action.optional_hook("send"):
         return executions.settle(step, proposal, execution, "executed", result)

@@ -7,7 +7,7 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import bindparam, delete, insert, select
+from sqlalchemy import bindparam, delete, insert, select, update
 
 from sayso.errors import ConfigError, Invalid
 from sayso.guard.step import Step
@@ -26,12 +26,13 @@ _HELD = (
     .join(proposals)
     .where(
         reservations.c.bucket == bindparam("bucket"),
-        reservations.c.reserved_at > bindparam("since"),
+        reservations.c.dated > bindparam("since"),
         proposals.c.status.in_(_COUNTED),
         proposals.c.id != bindparam("but"),
     )
 )
 _ANY = Prepared(select(reservations.c.bucket).filter_by(proposal_id=bindparam("id")))
+_DATE = Prepared(update(reservations).filter_by(proposal_id=bindparam("id")))
 _RELEASE = delete(reservations).filter_by(proposal_id=bindparam("id"))
 
 
@@ -105,11 +106,18 @@ def check(step: Step, limits: Sequence[Limit], revision: Revision) -> dict[str, 
     return held
 
 
-def reserve(step: Step, proposal_id: str, held: dict[str, Decimal]) -> None:
+def reserve(step: Step, revision: Revision, held: dict[str, Decimal]) -> None:
+    """It counts for as long as it is open, or proposals could be saved up and run together."""
+    proposal_id = revision.identifier
     step.db.execute(_RELEASE, {"id": proposal_id})
     for bucket, amount in held.items():
-        row = {"bucket": bucket, "amount": str(amount), "reserved_at": int(step.now)}
+        row = {"bucket": bucket, "amount": str(amount), "dated": revision.expiry}
         step.db.execute(insert(reservations), {"proposal_id": proposal_id, **row})
+
+
+def spend(step: Step, proposal_id: str) -> None:
+    """From now, it counts for one window."""
+    _DATE.run(step.db, id=proposal_id, dated=int(step.now))
 
 
 def is_reserved(step: Step, proposal_id: str) -> bool:

@@ -24,6 +24,8 @@ def prepare(session: Session) -> str:
 def _check_kind(engine: Engine) -> None:
     if engine.dialect.name not in ("sqlite", "postgresql"):
         raise ConfigError("The guard needs SQLite or PostgreSQL.")
+    if engine.get_execution_options().get("schema_translate_map"):
+        raise ConfigError("The guard cannot follow a schema_translate_map. Set search_path.")
     if engine.dialect.name == "sqlite" and engine.url.database in (None, "", ":memory:"):
         raise ConfigError("The guard needs SQLite in a file: in memory, steps are not kept apart.")
 

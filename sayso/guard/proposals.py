@@ -146,7 +146,7 @@ def create(step: Step, runtime: Runtime, wish: Wish, hashed_key: str | None) -> 
             **_awaiting_approval(step, wish, revision),
         },
     )
-    limits.reserve(step, revision.identifier, held)
+    limits.reserve(step, revision, held)
     return _publish(step, runtime, revision)
 
 
@@ -154,7 +154,7 @@ def revise(step: Step, runtime: Runtime, proposal: Proposal, wish: Wish) -> Prop
     """Describe the wish afresh. A difference makes the next revision, and voids the one before."""
     if not (revision := next_revision(step, runtime, proposal, wish)):
         return proposal
-    limits.reserve(step, proposal.id, limits.check(step, wish.action.limits, revision))
+    limits.reserve(step, revision, limits.check(step, wish.action.limits, revision))
     write(step, proposal, **_awaiting_approval(step, wish, revision))
     send_report(step, Report(proposal.revision.fingerprint, "superseded"))
     return _publish(step, runtime, revision)

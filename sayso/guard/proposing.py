@@ -69,16 +69,14 @@ async def list_open(action: Action, call: Call) -> Response:
 
 
 async def read(action: Action, call: Call) -> Response:
-    proposal = await call.step(
-        lambda step: readable(step, action, call, call.request.path_params["id"])
-    )
+    proposal = await call.step(lambda step: readable(step, action, call, call.path_params["id"]))
     return await _answer(action, call, await decisions.refresh(call.runtime, call.trail, proposal))
 
 
 async def revise(action: Action, call: Call) -> Response:
     call.require_permission(action)
     seen = await call.step(lambda step: _own(step, action, call))
-    tags = headers.if_match(call.request.headers)
+    tags = headers.if_match(call.headers)
     wish = Wish.read(action, call.caller, call.json())
     await decisions.refresh(call.runtime, call.trail, seen)  # a denial is not revised away
 
@@ -97,8 +95,8 @@ async def revise(action: Action, call: Call) -> Response:
 
 async def withdraw(action: Action, call: Call) -> Response:
     call.require_permission(action)
-    is_conditional = "If-Match" in call.request.headers
-    tags = headers.if_match(call.request.headers) if is_conditional else None
+    is_conditional = "If-Match" in call.headers
+    tags = headers.if_match(call.headers) if is_conditional else None
 
     def close(step: Step) -> Proposal:
         proposal = _own(step, action, call)
@@ -166,7 +164,7 @@ def revision_changed(proposal: Proposal) -> Problem:
 
 
 def _own(step: Step, action: Action, call: Call, proposal_id: str | None = None) -> Proposal:
-    proposal = proposals.get(step, proposal_id or call.request.path_params["id"])
+    proposal = proposals.get(step, proposal_id or call.path_params["id"])
     if proposal.revision.type != action.name or proposal.caller != call.caller:
         raise Problem("not-found", "There is no such proposal.")
     return proposal

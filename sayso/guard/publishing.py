@@ -48,10 +48,11 @@ def _metadata(runtime: Runtime) -> Object:
         "authorization_details_types_supported": sorted(actions),
         "dpop_signing_alg_values_supported": jose.ALGORITHMS,
         "dpop_bound_access_tokens_required": not runtime.options.accept_bearer_tokens,
+        "sayso_contact": runtime.options.contact,
         "sayso_actions": {name: it.describe_for_agents(resource) for name, it in actions.items()},
         "sayso_tools": {name: it.describe_for_agents(resource) for name, it in tools.items()},
     }
-    return {name: value for name, value in document.items() if value != []}  # §3.2
+    return {name: value for name, value in document.items() if value not in ([], None)}  # §3.2
 
 
 def _problem_type(request: Request) -> Object | None:

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, event
+from sqlalchemy import Connection, Transaction, event
+from sqlalchemy.exc import NoResultFound
 from sqlalchemy.orm import Session
 from sqlalchemy.util import await_
 
 from sayso.guard import tables
+from sayso.guard.hooks import NotFound, Refuse
 from sayso.guard.stopwatch import Stopwatch
 from sayso.storage.audit import Trail
 from sayso.storage.outbox import Message
@@ -59,10 +61,15 @@ class Step:
             with self.stopwatch.timing(timeout, self.db.connection.driver_connection):
                 result = self._call(hook, arguments)
                 self.session.flush()
+        except NoResultFound:  # as from `db.get_one`, with an id that the agent made up
+            _check_is_active(transaction)
+            raise NotFound("There is no such object.") from None
+        except Refuse:
+            _check_is_active(transaction)
+            raise
         finally:
             self._is_in_hook = False
-        if transaction is None or not transaction.is_active:
-            raise RuntimeError("A hook ended the guard's transaction. Raise Refuse instead.")
+        _check_is_active(transaction)
         return result
 
     def _call(self, hook: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
@@ -78,3 +85,8 @@ class Step:
         if self._is_in_hook:
             db.invalidate()  # after a failed commit, SQLAlchemy may not roll it back
             raise RuntimeError("A hook must not commit. The guard commits, with the spent token.")
+
+
+def _check_is_active(transaction: Transaction | None) -> None:
+    if transaction is None or not transaction.is_active:
+        raise RuntimeError("A hook ended the guard's transaction. Raise Refuse instead.")

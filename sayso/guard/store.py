@@ -11,8 +11,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import Connection, delete, false
-from sqlalchemy.exc import IntegrityError, SQLAlchemyError
+from sqlalchemy import Connection, delete, exc, false, text
 from sqlalchemy.orm import Session
 
 from sayso.clock import Clock
@@ -38,6 +37,7 @@ _MIGRATING: _LoopLocks = WeakKeyDictionary()
 # A write that changes nothing. It makes SQLite begin and take its write lock, however the adopter
 # has set the driver up: by default, reads happen outside any transaction.
 _TAKE_WRITE_LOCK = Prepared(delete(tables.replays.table).where(false()))
+_BEGIN = Prepared(text("BEGIN"))
 
 
 class Store:
@@ -96,9 +96,14 @@ class Store:
         try:
             await self.prepare()
             return await self._watch(self._start(transact, writes), stopwatch)
-        except IntegrityError:
+        except (exc.IntegrityError, exc.DataError):
             raise  # a fault in a hook, which no retry will mend
-        except (SQLAlchemyError, ConnectionError) as failure:
+        except (
+            exc.DBAPIError,
+            exc.TimeoutError,
+            exc.DisconnectionError,
+            ConnectionError,
+        ) as failure:
             # The kind only: the message holds the statement's values.
             cause = type(getattr(failure, "orig", None) or failure).__name__
             log.error("%s: the database failed: %s", trail.request_id, cause)
@@ -147,8 +152,11 @@ class Store:
 
     def _begin(self, session: Session, writes: bool) -> Connection:
         db = session.connection()
-        if writes and self._dialect == "sqlite":
+        driver: Any = db.connection.driver_connection
+        if self._dialect == "sqlite" and writes:
             _TAKE_WRITE_LOCK.run(db)
+        elif self._dialect == "sqlite" and not driver.in_transaction:
+            _BEGIN.run(db)  # or releasing a savepoint would commit
         return db
 
 

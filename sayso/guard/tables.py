@@ -98,6 +98,7 @@ reservations = Table(
     Column("proposal_id", ForeignKey("sayso_proposals.id"), primary_key=True),
     Column("bucket", String, primary_key=True),
     Column("amount", String, nullable=False),  # a decimal: SQLite would store a number as a float
-    Column("reserved_at", BigInteger, nullable=False),
-    Index("sayso_reservations_by_bucket", "bucket", "reserved_at"),
+    # When it was executed. While it is open, the latest that it could be.
+    Column("dated", BigInteger, nullable=False),
+    Index("sayso_reservations_by_bucket", "bucket", "dated"),
 )

@@ -25,7 +25,7 @@ RESULT_KEPT = 7 * 86400
 async def call_tool(tool: Tool, call: Call) -> Response:
     call.require_permission(tool)
     if tool.risk.logs_person:
-        call.trail.object_id = "/".join(call.request.path_params.values()) or None
+        call.trail.object_id = "/".join(call.path_params.values()) or None
     try:
         return _answer(await (_write(tool, call) if tool.risk.writes else _read(tool, call)))
     except Replayed as earlier:
@@ -93,7 +93,7 @@ def _keep(step: Step, hashed_key: str, values: Object, result: str) -> None:
 
 
 def _values(tool: Tool, call: Call) -> Object:
-    given, in_path = call.query() if tool.takes_query else call.json(), call.request.path_params
+    given, in_path = call.query() if tool.takes_query else call.json(), call.path_params
     if not tool.takes_query and call.query():
         raise Problem("invalid-request", "Send the arguments in the body, not the query.")
     if repeated := given.keys() & in_path.keys():

@@ -73,11 +73,11 @@ def upgrade() -> None:
         sa.Column("proposal_id", sa.String, nullable=False),
         sa.Column("bucket", sa.String, nullable=False),
         sa.Column("amount", sa.String, nullable=False),
-        sa.Column("reserved_at", sa.BigInteger, nullable=False),
+        sa.Column("dated", sa.BigInteger, nullable=False),
         sa.ForeignKeyConstraint(["proposal_id"], ["sayso_proposals.id"]),
         sa.PrimaryKeyConstraint("proposal_id", "bucket"),
     )
-    op.create_index("sayso_reservations_by_bucket", "sayso_reservations", ["bucket", "reserved_at"])
+    op.create_index("sayso_reservations_by_bucket", "sayso_reservations", ["bucket", "dated"])
     op.create_table(
         "sayso_revisions",
         sa.Column("proposal_id", sa.String, nullable=False),
