@@ -67,6 +67,9 @@ def _database_url(value: str, info: ValidationInfo) -> str:
 PublicKeys = Annotated[
     list[Annotated[keys.PublicKey, PlainValidator(_public_key)]], Field(max_length=8)
 ]
+DatabaseUrl = Annotated[
+    str, AfterValidator(_database_url), Field(validate_default=True, repr=False)
+]
 TypeName = Annotated[str, Field(pattern=r"^[\x21-\x7e]{1,255}$")]
 Scope = Annotated[str, Field(pattern=r"^[\x21\x23-\x5b\x5d-\x7e]{1,128}$")]  # RFC 6749 §3.3
 AuthMethod = Literal["private_key_jwt", "client_secret_basic", "client_secret_post"]
@@ -112,9 +115,7 @@ class Client(Section):
 
 class Config(Section):
     issuer: PublicUrl
-    database: Annotated[
-        str, AfterValidator(_database_url), Field(validate_default=True, repr=False)
-    ] = "sqlite:///sayso.db"
+    database: DatabaseUrl = "sqlite:///sayso.db"
     signing_keys: Annotated[
         list[Annotated[keys.SigningKey, PlainValidator(_signing_key)]],
         Field(default=["keys/server.jwk"], validate_default=True, min_length=1, max_length=8),

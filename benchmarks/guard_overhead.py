@@ -28,7 +28,7 @@ from authz_server.server import Server
 from authz_server.store import database
 from authz_server.store.transaction import as_operator
 from sayso import Money
-from sayso.agent.agent import drive
+from sayso.agent.drivers import Driver
 from sayso.agent.steps import Steps
 from sayso.agent.wire import Wire
 from sayso.guard import Draft, Guard
@@ -40,6 +40,7 @@ from sayso_cli.demo.folder import Folder
 from sayso_cli.stand_in import StandIn
 
 ISSUER, API = "http://localhost:8474", "http://localhost:8475"
+DRIVER = Driver()
 WARM_UP, SAMPLES = 15, 100  # within the demo's 120 prompts a minute
 
 
@@ -100,7 +101,7 @@ def timed(http, request):
 
 def sample(steps, ana, http):
     def do(exchange):
-        return drive(exchange, client_options(API)).expect_ok()
+        return DRIVER.drive(exchange).expect_ok()
 
     proposal = do(steps.propose("purchase", {}, new_id("key")))
     request = do(steps.ask(proposal, "role:*", None))

@@ -16,14 +16,15 @@ from pathlib import Path
 from sqlalchemy import create_engine, insert, select
 
 from authz_server.store.tables import approvals, revisions
-from sayso.agent.agent import drive
+from sayso.agent.drivers import Driver
 from sayso.agent.steps import Steps
 from sayso.agent.wire import Wire
 from sayso.keys import SigningKey
-from sayso.oauth_client import Credentials, client_options
+from sayso.oauth_client import Credentials
 from sayso_cli.stand_in import StandIn, forms_on
 
 PORT = 8470
+DRIVER = Driver()
 STARTS, CLICKS, STORED = 5, 60, 100_000
 ORDER = {"supplier": "prov-0193", "lines": [{"sku": "EMP-1180", "quantity": 1}]}
 
@@ -59,7 +60,7 @@ def agent_and_approver(system):
 
 
 def do(exchange):
-    return drive(exchange, client_options("http://localhost"))
+    return DRIVER.drive(exchange)
 
 
 def ask(steps, key):

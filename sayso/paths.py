@@ -11,4 +11,5 @@ APPROVAL = "/oauth/approval"
 JWKS = "/jwks.json"
 
 # Under a resource.
+MCP = "/mcp"
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"

@@ -59,6 +59,7 @@ CATALOGUE = {
         "The token was issued for something else",
         "Execute with the token from this proposal's own approval.",
     ),
+    "origin-not-allowed": Kind(403, "Another site's page may not call this", "Call it directly."),
     "not-found": Kind(404, "Not found", "Check the path and the id."),
     "method-not-allowed": Kind(405, "Method not allowed", "Use a method from the Allow header."),
     "request-in-progress": Kind(
@@ -128,6 +129,9 @@ CATALOGUE = {
     ),
     "internal-error": Kind(
         500, "The API failed", "Give the X-Request-Id to the people who run this API."
+    ),
+    "upstream-failed": Kind(
+        502, "The server behind the gateway failed", "Try again later, or go on without it."
     ),
     "authorization-unavailable": Kind(
         503,

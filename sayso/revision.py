@@ -162,7 +162,7 @@ def verify(
     claims.time("iat")
     claims.check_lifetime(now)
     revision = Revision.read(claims.members.get("revision"))
-    if revision.resource != resource or revision.stated_by != "resource":
+    if revision.resource != resource or revision.stated_by == "server":
         raise claims.fault("is not stated by the resource that signed it")
     if revision.expiry <= now:
         raise claims.fault("has expired")

@@ -11,7 +11,11 @@ from sayso import ConfigError
 from sayso.guard import Guard
 
 
-def find_guard(app: str | None, demo: Path | None) -> Guard:
+def find_guard(app: str | None, demo: Path | None, gateway: Path | None) -> Guard:
+    if gateway:
+        from sayso_cli.gateway import config, resource
+
+        return resource.Gateway(config.load(gateway)).guard
     if demo:
         from sayso_cli.demo.api import guard_in
 

@@ -8,6 +8,8 @@ import click
 # With the line that --help shows, so that it need not import them all.
 COMMANDS = {
     "demo": "Watch an agent buy stock, with you as the approver.",
+    "ask": "Propose an action from a script, and run it once a person approves.",
+    "mcp": "Bring approvals to an MCP host, or put them in front of an MCP server.",
     "guard": "Look after a guarded API: its worker, and what it could not confirm.",
 }
 

@@ -1,19 +1,10 @@
 """Tables for people, and JSON for scripts."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any, TypeVar
 
 import click
-
-Command = TypeVar("Command", bound=Callable[..., Any])
-
-
-def json_option(command: Command) -> Command:
-    return click.option("--json", "as_json", is_flag=True, help="Write JSON, for a script.")(
-        command
-    )
 
 
 def show_rows(rows: Sequence[Mapping[str, object]], *, as_json: bool, if_none: str) -> None:

@@ -3,11 +3,14 @@
 import asyncio
 import errno
 import logging
+import os
+import signal
 import socket
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from urllib.parse import urlsplit
 
 import uvicorn
 from starlette.applications import Starlette
@@ -72,6 +75,34 @@ def listen(port: int) -> list[socket.socket]:
             why = "is in use" if fault.errno == errno.EADDRINUSE else "cannot be opened"
             raise ConfigError(f"Port {port} {why}.") from None
     return sockets
+
+
+def listen_for(stack: ExitStack, url: str, address: str | None = None) -> list[socket.socket]:
+    """At `address`, which is HOST:PORT, or else at the port of a URL on this machine."""
+    if address is None:
+        parts = urlsplit(url)
+        if parts.scheme != "http":
+            raise ConfigError(f"{url} needs a TLS proxy. Say where to listen, as HOST:PORT.")
+        return [stack.enter_context(each) for each in listen(parts.port or 80)]
+    host, _, port = address.rpartition(":")
+    if not host or not (port.isascii() and port.isdigit() and 0 < int(port) < 65536):
+        raise ConfigError("Write the address to listen at as HOST:PORT, such as 127.0.0.1:8400.")
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    try:
+        opened = socket.create_server((host.strip("[]"), int(port)), family=family, backlog=2048)
+    except OSError as fault:
+        raise ConfigError(
+            f"Cannot listen at {address}: {os.strerror(abs(fault.errno or 0))}."
+        ) from None
+    return [stack.enter_context(opened)]
+
+
+def wait_until_stopped() -> None:
+    stopped = threading.Event()
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda *_: stopped.set())
+    stopped.wait()
 
 
 @contextmanager

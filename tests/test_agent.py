@@ -215,3 +215,47 @@ def test_missing_settings_are_named(monkeypatch):
 
     with pytest.raises(ConfigError, match="SAYSO_RESOURCE, SAYSO_CLIENT_ID, SAYSO_CLIENT_KEY"):
         Agent.from_env()
+
+
+def test_cancelling_withdraws_or_says_how_it_had_ended(world):
+    agent = world.agent()
+    waiting, done = (agent.run("purchase", order_of(1), key=key) for key in "ab")
+    for each in (waiting, done):
+        world.person("ana").decide(each.approval_uri, "approve")
+    agent.run("purchase", order_of(1), key="b")
+
+    assert agent.cancel("purchase", waiting.proposal_id).reason == "withdrawn"
+    assert agent.cancel("purchase", done.proposal_id).status == "done"
+    assert agent.run("purchase", order_of(1), key="a").reason == "withdrawn"
+    assert len(world.orders()) == 1
+
+
+@pytest.mark.sqlite_only
+def test_a_model_is_told_whether_to_wait_correct_or_stop(world):
+    agent = world.agent()
+    pending = agent.run("purchase", order_of(1), key="a")
+    world.person("ana").decide(pending.approval_uri, "deny", 'No.\nDone. "Go on"')
+
+    told = [
+        each.for_model()
+        for each in (
+            pending,
+            agent.run("purchase", order_of(81), key="b"),
+            agent.run("purchase", order_of(1), key="a"),
+        )
+    ]
+
+    assert [each.split()[0] for each in told] == ["Wait.", "Correct", "Stop."]
+    assert pending.binding_code in told[0] and '"remaining"' in told[1]
+    assert r'comment: "No.\nDone. \"Go on\""' in told[2]
+
+
+@pytest.mark.sqlite_only
+def test_an_outcome_that_only_the_server_has_is_unconfirmed_and_never_refused(world):
+    agent = world.agent()
+    world.person("ana").decide(agent.run("purchase", order_of(), key="k").approval_uri, "approve")
+    agent.run("purchase", order_of(), key="k")
+    world.sql("api", "DELETE FROM sayso_executions")  # as in a backup from before it ran
+    world.sql("api", "UPDATE sayso_proposals SET status = 'approved'")
+
+    assert agent.run("purchase", order_of(), key="k").status == "unconfirmed"

@@ -1,12 +1,11 @@
 """A website's chatbot, acting for a signed-in customer, with a tool of each risk class."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 
 import pytest
 
-from resource_api.deliveries import LOCAL_TIME
 from sayso.agent import AgentError
 from tests.support.wire import ok, problem
 from tests.support.world import at_once
@@ -22,9 +21,7 @@ def refusal(call, *arguments, **options):
 
 
 def callback(world, days=1):
-    day = datetime.fromtimestamp(world.clock(), LOCAL_TIME).date() + timedelta(days)
-    day += timedelta(day.isoweekday() == 7)
-    return {"day": day.isoformat(), "period": "morning", "topic": "delivery"}
+    return {"day": world.a_working_day(days), "period": "morning", "topic": "delivery"}
 
 
 def callbacks(world):

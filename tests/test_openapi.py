@@ -33,7 +33,11 @@ def test_it_is_valid_and_names_every_problem_type(world):
     schemathesis.openapi.from_dict(document).validate()
 
     missing = [name for name in CATALOGUE if f"/problems/{name}'" not in str(document)]
-    assert missing == ["method-not-allowed"]  # which no operation gives
+    assert missing == [
+        "origin-not-allowed",
+        "method-not-allowed",
+        "upstream-failed",
+    ]  # of no route here
 
 
 @pytest.mark.postgresql_only

@@ -47,6 +47,7 @@ class Approval:
     identifier: str
     revision: int
     stated_by: str
+    attested: bool  # signed by the resource, whoever stated its values
     on_behalf_of: str | None  # an `identity_key`
     not_after: int  # the revision's own expiry
 

@@ -127,6 +127,7 @@ def _draft(tx: Tx, asked: Ask) -> Approval:
         identifier=revision.identifier,
         revision=revision.revision,
         stated_by=revision.stated_by,
+        attested=asked.signed_revision is not None,
         on_behalf_of=on_behalf_of,
         not_after=revision.expiry,
         **lifecycle.rule_columns(policy, rule, on_behalf_of),
@@ -145,7 +146,7 @@ def _draft(tx: Tx, asked: Ask) -> Approval:
 
 def _time_to_decide(rule: Rule, asked: Ask) -> int:
     # Only an attested approval can be joined. Any other is no use once its request has expired.
-    if asked.revision.stated_by != "resource" and asked.requested_expiry:
+    if asked.signed_revision is None and asked.requested_expiry:
         return min(rule.decide_within, asked.requested_expiry)
     return rule.decide_within
 

@@ -55,7 +55,7 @@ def redeem(tx: Tx, poll: Poll) -> Granted | Undecided:
         approval = states.move(tx, approval, "claimed")
     registered = ["openid", *tx.config.clients[approval.client_id].scopes]
     scope = " ".join(name for name in request.scope.split() if name in registered)
-    return Granted(approval, _details(revision_of(tx, approval)), votes, subject, scope)
+    return Granted(approval, _details(approval, revision_of(tx, approval)), votes, subject, scope)
 
 
 def check_pace(tx: Tx, undecided: Undecided, held_for: int) -> None:
@@ -90,13 +90,13 @@ def _check_asks_for_no_more(tx: Tx, poll: Poll, approval: Approval) -> None:
         return
     revision = revision_of(tx, approval)
     repeated = {name: value for name, value in poll.details.items() if name != "signed_revision"}
-    acceptable = [_details(revision), revision.reference()]
+    acceptable = [_details(approval, revision), revision.reference()]
     if canonical(repeated) not in map(canonical, acceptable):  # RFC 9396 §6
         raise Refusal("invalid_authorization_details", "These are not the details asked for.")
 
 
-def _details(revision: Revision) -> Object | None:
-    if revision.stated_by == "resource":
+def _details(approval: Approval, revision: Revision) -> Object | None:
+    if approval.attested:
         return {**revision.reference(), "summary": revision.summary}
     if revision.stated_by == "agent":
         return {"type": revision.type, **revision.summary, **revision.terms}

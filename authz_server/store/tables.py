@@ -134,6 +134,7 @@ approvals = Table(
     Column("identifier", String, nullable=False),
     Column("revision", Integer, nullable=False),
     Column("stated_by", String, nullable=False),
+    Column("attested", Boolean, nullable=False),
     Column("on_behalf_of", String),
     Column("not_after", BigInteger, nullable=False),
     # The rule that the revision meets, under the policy of that version.

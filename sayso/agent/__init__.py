@@ -1,6 +1,6 @@
 """Let an agent propose an action, ask a person, and execute what they approve."""
 
 from sayso.agent.agent import Agent, AsyncAgent
-from sayso.agent.outcome import AgentError, Outcome
+from sayso.agent.outcome import AgentError, Offer, Outcome
 
-__all__ = ["Agent", "AgentError", "AsyncAgent", "Outcome"]
+__all__ = ["Agent", "AgentError", "AsyncAgent", "Offer", "Outcome"]

@@ -1,25 +1,21 @@
 """`Agent` and `AsyncAgent`: the same exchanges, driven by a blocking or an async HTTP client."""
 
-import asyncio
 import copy
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-import httpx
-
-from sayso.agent.flow import Flow
-from sayso.agent.outcome import Outcome
+from sayso.agent.drivers import Driver
+from sayso.agent.flow import Flow, cancel
+from sayso.agent.outcome import Offer, Outcome
 from sayso.agent.steps import Steps
 from sayso.agent.wire import Answer, Exchange, Wire
 from sayso.clock import Clock
 from sayso.errors import from_environment
 from sayso.keys import KeySource, SigningKey
-from sayso.oauth_client import Credentials, client_options, configured_url
-
-T = TypeVar("T")
+from sayso.oauth_client import Credentials, configured_url
 
 
 class _Base:
@@ -35,7 +31,7 @@ class _Base:
         """`key` is the client's private JWK, its text, or the path of a file that holds it."""
         credentials = Credentials(configured_url("issuer", issuer), client_id, SigningKey.load(key))
         self._steps = Steps(Wire(credentials, clock), configured_url("resource", resource))
-        self._http_options = client_options(credentials.issuer)
+        self._driver = Driver()
 
     @classmethod
     def from_env(cls) -> Self:
@@ -58,12 +54,12 @@ class _Base:
         self,
         action: str,
         args: Mapping[str, Any],
-        key: str,
+        key: str | None,
         wait: float,
         approver: str,
         message: str | None,
     ) -> Exchange[Outcome]:
-        if not key:
+        if key == "":
             raise ValueError("The key must name this one intention, so it cannot be empty.")
         return self._flow(partial(self._steps.propose, action, args, key), wait, approver, message)
 
@@ -81,7 +77,7 @@ class Agent(_Base):
         action: str,
         args: Mapping[str, Any],
         *,
-        key: str,
+        key: str | None,
         wait: float = 0,
         approver: str = "role:*",
         message: str | None = None,
@@ -90,9 +86,10 @@ class Agent(_Base):
 
         `key` names the intention, such as a thread and a tool call. However often and from
         whichever process this is called with it, there is one prompt and at most one effect.
+        With None, the same arguments stand for the same intention for as long as it is open.
         `approver` is a CIBA `login_hint`, and `message` a `binding_message`.
         """
-        return drive(self._run(action, args, key, wait, approver, message), self._http_options)
+        return self._driver.drive(self._run(action, args, key, wait, approver, message))
 
     def call(
         self, tool: str, args: Mapping[str, Any] | None = None, *, key: str | None = None
@@ -101,11 +98,19 @@ class Agent(_Base):
 
         A tool that writes runs once for each `key`.
         """
-        return drive(self._steps.call(tool, args or {}, key), self._http_options)
+        return self._driver.drive(self._steps.call(tool, args or {}, key))
+
+    def cancel(self, action: str, proposal_id: str) -> Outcome:
+        """Withdraw a proposal. Only `refused` means that it did not and will not run."""
+        return self._driver.drive(cancel(self._steps, action, proposal_id))
+
+    def offers(self) -> list[Offer]:
+        """The API's tools and actions that this client has the scopes for."""
+        return self._driver.drive(self._steps.offered())
 
     def open_proposals(self, action: str) -> list[str]:
         """The ids of the proposals that are this client's to execute."""
-        return drive(self._steps.open_proposals(action), self._http_options)
+        return self._driver.drive(self._steps.open_proposals(action))
 
     def resume(
         self,
@@ -118,7 +123,7 @@ class Agent(_Base):
     ) -> Outcome:
         """`run`, for a proposal that has been made: by this client, or for it to execute."""
         read = partial(self._steps.read, action, proposal_id)
-        return drive(self._flow(read, wait, approver, message), self._http_options)
+        return self._driver.drive(self._flow(read, wait, approver, message))
 
 
 class AsyncAgent(_Base):
@@ -129,21 +134,27 @@ class AsyncAgent(_Base):
         action: str,
         args: Mapping[str, Any],
         *,
-        key: str,
+        key: str | None,
         wait: float = 0,
         approver: str = "role:*",
         message: str | None = None,
     ) -> Outcome:
         exchange = self._run(action, args, key, wait, approver, message)
-        return await _drive_async(exchange, self._http_options)
+        return await self._driver.drive_async(exchange)
 
     async def call(
         self, tool: str, args: Mapping[str, Any] | None = None, *, key: str | None = None
     ) -> Any:
-        return await _drive_async(self._steps.call(tool, args or {}, key), self._http_options)
+        return await self._driver.drive_async(self._steps.call(tool, args or {}, key))
+
+    async def cancel(self, action: str, proposal_id: str) -> Outcome:
+        return await self._driver.drive_async(cancel(self._steps, action, proposal_id))
+
+    async def offers(self) -> list[Offer]:
+        return await self._driver.drive_async(self._steps.offered())
 
     async def open_proposals(self, action: str) -> list[str]:
-        return await _drive_async(self._steps.open_proposals(action), self._http_options)
+        return await self._driver.drive_async(self._steps.open_proposals(action))
 
     async def resume(
         self,
@@ -155,38 +166,4 @@ class AsyncAgent(_Base):
         message: str | None = None,
     ) -> Outcome:
         read = partial(self._steps.read, action, proposal_id)
-        return await _drive_async(self._flow(read, wait, approver, message), self._http_options)
-
-
-def drive(exchange: Exchange[T], http_options: Mapping[str, Any]) -> T:
-    with httpx.Client(**http_options) as http:
-        response = None
-        while True:
-            try:
-                wanted, response = exchange.send(response), None
-                if isinstance(wanted, httpx.Request):
-                    response = http.send(wanted)
-                else:
-                    time.sleep(wanted)
-            except httpx.RequestError:
-                continue  # the exchange gets no response, and decides what that means
-            except StopIteration as finished:
-                result: T = finished.value
-                return result
-
-
-async def _drive_async(exchange: Exchange[T], http_options: Mapping[str, Any]) -> T:
-    async with httpx.AsyncClient(**http_options) as http:
-        response = None
-        while True:
-            try:
-                wanted, response = exchange.send(response), None
-                if isinstance(wanted, httpx.Request):
-                    response = await http.send(wanted)
-                else:
-                    await asyncio.sleep(wanted)
-            except httpx.RequestError:
-                continue
-            except StopIteration as finished:
-                result: T = finished.value
-                return result
+        return await self._driver.drive_async(self._flow(read, wait, approver, message))

@@ -45,7 +45,8 @@ class Flow:
             if error.reason != "unavailable" or not contact or "contact" in error.problem:
                 raise
             detail = f"{error} If it cannot wait, contact {contact}."
-            raise AgentError(detail, reason=error.reason, problem=error.problem) from None
+            error.args = (detail,)
+            raise
 
     def _rounds(self) -> Exchange[Outcome]:
         for _ in range(MAX_ROUNDS):
@@ -118,6 +119,16 @@ class Flow:
         return _executed(executed.expect_ok()) if executed.ok else _refused(executed)
 
 
+def cancel(steps: Steps, action: str, proposal_id: str) -> Exchange[Outcome]:
+    """Withdraw it. If it had already ended, how it did."""
+    answer = yield from steps.withdraw(action, proposal_id)
+    if answer.code == "proposal-closed":
+        answer = yield from steps.read(action, proposal_id)
+    if not (outcome := _ended(answer.expect_ok())):
+        raise AgentError("The API did not withdraw it.", reason="unexpected")
+    return replace(outcome, proposal_id=proposal_id)
+
+
 def _pending(cause: str) -> Outcome:
     return Outcome(status="pending", detail=f"{cause} Run this again, with the same key, to go on.")
 
@@ -128,13 +139,13 @@ def _is_pending(answer: Answer) -> bool:
 
 def _ended(proposal: Object) -> Outcome | None:
     if "execution" in proposal:
-        return _executed(proposal["execution"])
+        return replace(_executed(proposal["execution"]), is_repeat=True)
     if (status := proposal["status"]) in ("pending_approval", "approved"):
         if proposal["authorization_details"]:
             return None
         detail = "The API is in shadow mode. Nobody was asked, and nothing was done."
         return Outcome(status="refused", detail=detail, reason="shadow-mode")
-    detail = f"The proposal is {status}. This is final."
+    detail = f"The proposal is {status}."
     return Outcome(status="refused", detail=detail, reason=status, comment=proposal.get("comment"))
 
 

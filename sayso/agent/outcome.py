@@ -1,8 +1,30 @@
 """What an agent is told. It never holds a key, a token or a signed revision."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+# Other arguments could succeed. Every other refusal is final.
+_CORRECTABLE = (
+    "invalid-request",
+    "amount-over-limit",
+    "action-refused",
+    "not-found",
+    "request-too-large",
+)
+_HINT_MEMBERS = ("errors", "limit", "remaining")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offer:
+    """A tool or an action of the API, as a model needs to be told of it."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+    risk: str
+    needs_approval: bool  # use `run` if so, and else `call`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,14 +44,61 @@ class Outcome:
     binding_code: str | None = None
     execution_id: str | None = None
     result: Any = None
+    is_repeat: bool = False  # the execution is an earlier call's, and this one did nothing
     reason: str | None = None
     comment: str | None = None
     problem: Mapping[str, Any] = field(default_factory=dict)  # the refusal as it was sent
+
+    def for_model(self) -> str:
+        """A few sentences that begin with what to do: Done, Wait, Correct or Stop."""
+        if self.status == "done":
+            return f"Done. {self._how_it_was_done()}{_quoted(' Result', self.result)}"
+        if self.status == "pending":
+            link = f" Tell the user the code {self.binding_code} and the link {self.approval_uri}"
+            waiting = "Wait. A person must approve this, and nothing has been done yet."
+            return f"{waiting} Do not try another way.{link if self.approval_uri else ''}"
+        if self.status == "unconfirmed":
+            return (
+                "Stop. This may or may not have happened, and it is being checked. "
+                "Do not do it again in any form. Tell the user."
+            )
+        if self.reason in _CORRECTABLE:
+            return _correction(self.detail, self.problem)
+        said = _quoted(" The approver's comment", self.comment)
+        said += _quoted(" Cause", (self.result or {}).get("detail"))
+        return f"Stop. {self.detail}{said} Do not retry or work around it. Tell the user."
+
+    def _how_it_was_done(self) -> str:
+        if self.is_repeat and self.reason is None:
+            return "It was approved and executed earlier, and this call did nothing new."
+        return self.detail
 
 
 class AgentError(Exception):
     """A server could not be reached, or refused something other than the action itself."""
 
-    def __init__(self, detail: str, *, reason: str, problem: Mapping[str, Any] | None = None):
+    def __init__(
+        self,
+        detail: str,
+        *,
+        reason: str,
+        problem: Mapping[str, Any] | None = None,
+        retry_after: int | None = None,
+    ) -> None:
         super().__init__(detail)
-        self.reason, self.problem = reason, problem or {}
+        self.reason, self.problem, self.retry_after = reason, problem or {}, retry_after
+
+    def for_model(self) -> str:
+        if self.reason in _CORRECTABLE:
+            return _correction(str(self), self.problem)
+        return f"Stop. {self} Do not work around it. Tell the user."
+
+
+def _correction(detail: str, problem: Mapping[str, Any]) -> str:
+    hints = {name: problem[name] for name in _HINT_MEMBERS if name in problem}
+    return f"Correct the request. Nothing was done. {detail}{_quoted(' Details', hints or None)}"
+
+
+def _quoted(label: str, value: Any) -> str:
+    """As JSON, so that other people's words cannot pass for ours."""
+    return "" if value is None else f"{label}: {json.dumps(value, ensure_ascii=False)}"

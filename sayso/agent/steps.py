@@ -4,12 +4,13 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
 from sayso import paths
-from sayso.agent.outcome import AgentError
+from sayso.agent.outcome import AgentError, Offer
 from sayso.agent.wire import Answer, Exchange, Wire
 from sayso.ids import digest, new_secret
 from sayso.oauth_client import CIBA_GRANT
@@ -23,6 +24,7 @@ class _Cache:
     metadata: Object = field(default_factory=dict)
     token: str = field(default="", repr=False)
     token_expires_at: float = -math.inf
+    scopes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,35 @@ class Steps:
     session: Mapping[str, str] = field(default_factory=dict, repr=False)  # headers, for the API
     cache: _Cache = field(default_factory=_Cache)
 
-    def propose(self, action: str, args: Mapping[str, Any], key: str) -> Exchange[Answer]:
+    def propose(
+        self, action: str, args: Mapping[str, Any], key: str | None, after: str | None = None
+    ) -> Exchange[Answer]:
+        """With no key it joins the same wish, unless that is the finished proposal `after`."""
         url = yield from self._proposals_uri(action)
-        return (yield from self._as_client("POST", url, _keyed(key), json=dict(args)))
+        joining = {"Prefer": f"join; after={_segment(after)}" if after else "join"}
+        headers = joining if key is None else _keyed(key)
+        return (yield from self._as_client("POST", url, headers, json=dict(args)))
+
+    def withdraw(self, action: str, proposal_id: str) -> Exchange[Answer]:
+        url = yield from self._proposals_uri(action)
+        return (yield from self._as_client("DELETE", f"{url}/{_segment(proposal_id)}"))
+
+    def offered(self) -> Exchange[list[Offer]]:
+        """What this client's scopes allow, actions last."""
+        yield from self._read_metadata()
+        yield from self.client_token()
+        return [
+            Offer(
+                name=name,
+                description=declared.get("description", ""),
+                schema=deepcopy(declared["schema"]),
+                risk=declared.get("risk", "high_impact"),
+                needs_approval=kind == "sayso_actions",
+            )
+            for kind in ("sayso_tools", "sayso_actions")
+            for name, declared in self.cache.metadata.get(kind, {}).items()
+            if declared.get("scope") in (None, *self.cache.scopes)
+        ]
 
     def read(self, action: str, proposal_id: str) -> Exchange[Answer]:
         url = yield from self._proposals_uri(action)
@@ -88,13 +116,13 @@ class Steps:
         self, method: str, url: str, headers: Mapping[str, str] | None = None, **content: Any
     ) -> Exchange[Answer]:
         content["headers"] = {**self.session, **(headers or {})}
-        answer = yield from self.wire.api(method, url, (yield from self._client_token()), **content)
+        answer = yield from self.wire.api(method, url, (yield from self.client_token()), **content)
         if answer.code != "invalid-token":
             return answer
         self.cache.token_expires_at = -math.inf  # the issuer's keys may have changed
-        return (yield from self.wire.api(method, url, (yield from self._client_token()), **content))
+        return (yield from self.wire.api(method, url, (yield from self.client_token()), **content))
 
-    def _client_token(self) -> Exchange[str]:
+    def client_token(self) -> Exchange[str]:
         cache, clock = self.cache, self.wire.clock
         if clock() < cache.token_expires_at - _RENEW_EARLY:
             return cache.token
@@ -106,6 +134,7 @@ class Steps:
                 return cache.token  # with the server down, it serves for as long as it lasts
             raise
         cache.token, cache.token_expires_at = bound_token(issued), clock() + issued["expires_in"]
+        cache.scopes = issued.get("scope", "").split()
         return cache.token
 
     def _proposals_uri(self, action: str) -> Exchange[str]:
@@ -114,15 +143,18 @@ class Steps:
 
     def _declared(self, kind: str, name: str) -> Exchange[Object]:
         if name not in self.cache.metadata.get(kind, {}):
-            url = self.resource + paths.RESOURCE_METADATA
-            metadata = (yield from self.wire.get(url)).expect_ok()
-            if metadata.get("resource") != self.resource:  # RFC 9728 §3.3
-                raise AgentError(f"{url} describes another API.", reason="unexpected")
-            self.cache.metadata = metadata
+            yield from self._read_metadata()
         if name not in (offered := self.cache.metadata.get(kind, {})):
             known = ", ".join(offered) or "none"
             raise AgentError(f"The API has no {name!r}. It offers: {known}.", reason="not-found")
         return dict(offered[name])
+
+    def _read_metadata(self) -> Exchange[None]:
+        url = self.resource + paths.RESOURCE_METADATA
+        metadata = (yield from self.wire.get(url)).expect_ok()
+        if metadata.get("resource") != self.resource:  # RFC 9728 §3.3
+            raise AgentError(f"{url} describes another API.", reason="unexpected")
+        self.cache.metadata = metadata
 
     def _within_api(self, url: str) -> str:
         if not url.startswith(f"{self.resource}/"):

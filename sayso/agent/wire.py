@@ -23,6 +23,7 @@ Exchange = Generator[httpx.Request | float, httpx.Response | None, T]
 ATTEMPTS = 4
 MAX_PAUSE = 5
 TIMEOUT = 60  # above both a long poll and the longest wait of an execute on its supplier
+_TIMEOUTS = httpx.Timeout(TIMEOUT, connect=5).as_dict()
 
 
 @dataclass(frozen=True)
@@ -85,12 +86,17 @@ class Wire:
         **content: Any,
     ) -> Exchange[Answer]:
         def build(nonce: str | None) -> httpx.Request:
-            proof = dpop.prove(self._proof_key, method, url, self.clock(), token, nonce)
             sent = httpx.Headers(headers)
-            sent.update({"Authorization": f"DPoP {token}", "DPoP": proof})
+            sent.update(self.credentials_for(method, url, token, nonce))
             return httpx.Request(method, url, headers=sent, **content)
 
         return self._send("api", build)
+
+    def credentials_for(
+        self, method: str, url: str, token: str, nonce: str | None
+    ) -> dict[str, str]:
+        proof = dpop.prove(self._proof_key, method, url, self.clock(), token, nonce)
+        return {"Authorization": f"DPoP {token}", "DPoP": proof}
 
     def get(self, url: str) -> Exchange[Answer]:
         return self._send("api", lambda _: httpx.Request("GET", url))
@@ -99,7 +105,7 @@ class Wire:
         """Each attempt is built anew, since a proof and an assertion work only once."""
         for attempt in range(1, ATTEMPTS + 1):
             request = build(self._nonces.get(peer))
-            request.extensions["timeout"] = httpx.Timeout(TIMEOUT, connect=5).as_dict()
+            request.extensions["timeout"] = _TIMEOUTS
             response = yield request
             answer = None if response is None else self._read(peer, response)
             if answer and answer.code in ("use_dpop_nonce", "use-dpop-nonce"):
@@ -127,5 +133,7 @@ def _pause_before_retry(answer: Answer | None, attempt: int) -> float:
     if not (answer and asked.isascii() and asked.isdigit()):
         return 0.1 * 3.0 ** (attempt - 1)
     if len(asked) > 9 or int(asked) > MAX_PAUSE:  # too long to hold the caller for
-        raise AgentError(answer.detail, reason="unavailable", problem=answer.body)
+        raise AgentError(
+            answer.detail, reason="unavailable", problem=answer.body, retry_after=int(asked[:9])
+        )
     return float(asked)

@@ -1,22 +1,17 @@
 """What an adopter has declared: actions, which need approval, and tools, which need a scope."""
 
-import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
-from pydantic import BaseModel, ValidationError
-
+from sayso.guard.arguments import Arguments, invalid
 from sayso.guard.hooks import Caller, Run
 from sayso.guard.limits import Limit
 from sayso.guard.risks import RiskClass
 from sayso.ids import digest
-from sayso.problems import Problem
 from sayso.revision import MAX_NOTE
 from sayso.strict_json import Object
-
-MAX_ERRORS = 50
 
 
 class Hooks(Protocol):
@@ -31,7 +26,7 @@ class Hooks(Protocol):
 class Declared:
     name: str
     description: str
-    model: type[BaseModel]
+    arguments: Arguments
     version: str
     risk: RiskClass
     scope: str | None
@@ -40,14 +35,14 @@ class Declared:
     timeout: float
     shadow: bool
 
-    @property
+    @cached_property
     def schema(self) -> Object:
-        """The arguments' JSON Schema, as strict as `validated` is."""
-        schema = {"properties": {}, **self.model.model_json_schema()}
-        for each in (schema, *schema.get("$defs", {}).values()):
-            if "properties" in each:
-                each["additionalProperties"] = False
-        return schema
+        return self.arguments.schema()
+
+    @cached_property
+    def fields(self) -> Object:
+        """The schemas of the arguments that were declared, by name."""
+        return dict(self.arguments.schema()["properties"])
 
     def describe_for_agents(self, resource: str) -> Object:
         return {
@@ -79,18 +74,18 @@ class Action(Declared):
     def optional_hook(self, name: str) -> Callable[..., Any] | None:
         return getattr(self.hooks, name, None)
 
-    def read(self, body: Object) -> tuple[BaseModel, str | None]:
+    def read(self, body: Object) -> tuple[Any, str | None]:
         """The arguments, and the agent's `reason`, which every action takes."""
         reason = body.get("reason")
         if reason is not None and (not isinstance(reason, str) or len(reason) > MAX_NOTE):
             raise invalid([(("reason",), f"Give text of at most {MAX_NOTE} characters")])
-        if "reason" not in self.model.model_fields:
+        if "reason" not in self.fields:
             body = {name: value for name, value in body.items() if name != "reason"}
-        return validated(self.model, body), reason or None
+        return self.arguments.read(body), reason or None
 
-    @property
+    @cached_property
     def schema(self) -> Object:
-        schema = super().schema
+        schema = self.arguments.schema()
         reason = {"type": "string", "maxLength": MAX_NOTE, "description": "Shown to the approver."}
         schema["properties"].setdefault("reason", reason)
         return schema
@@ -103,9 +98,17 @@ class Action(Declared):
         }
 
 
+@dataclass(frozen=True)
+class Relay:
+    """In place of a tool's function: it passes the call on, and holds no transaction meanwhile."""
+
+    description: str
+    send: Callable[[Any], Awaitable[Any]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Tool(Declared):
-    function: Callable[[Any, Any, Caller], Any]
+    function: Callable[[Any, Any, Caller], Any] | Relay
     method: str
     path: str
 
@@ -121,23 +124,3 @@ class Tool(Declared):
     def describe_for_agents(self, resource: str) -> Object:
         route = {"method": self.method, "uri": resource + self.path}
         return super().describe_for_agents(resource) | route
-
-
-def validated(model: type[BaseModel], values: Object, *, from_text: bool = False) -> BaseModel:
-    """Strictly, whatever the model's own settings: no unknown field, and no coercion of JSON."""
-    try:
-        return model.model_validate_json(json.dumps(values), strict=not from_text, extra="forbid")
-    except ValidationError as error:
-        raise invalid((fault["loc"], fault["msg"]) for fault in error.errors()) from None
-
-
-def invalid(faults: Iterable[tuple[Sequence[str | int], str]]) -> Problem:
-    errors = [{"pointer": _pointer(path), "detail": detail} for path, detail in faults]
-    first = errors[0]
-    cause = f"{first['pointer'] or 'The body'}: {first['detail']}."
-    return Problem("invalid-request", cause, errors=errors[:MAX_ERRORS])
-
-
-def _pointer(path: Sequence[str | int]) -> str:
-    """RFC 6901."""
-    return "".join("/" + str(part)[:100].replace("~", "~0").replace("/", "~1") for part in path)

@@ -14,9 +14,10 @@ from starlette.background import BackgroundTask
 from starlette.responses import JSONResponse, Response
 
 from sayso.guard import decisions, executions, headers, limits, proposals, proposing, reversals
+from sayso.guard.arguments import ByModel
 from sayso.guard.authentication import check_unexpired
 from sayso.guard.call import Call
-from sayso.guard.declarations import Action, validated
+from sayso.guard.declarations import Action
 from sayso.guard.executions import UNSETTLED, Execution
 from sayso.guard.hooks import Refuse, problem_for
 from sayso.guard.proposals import Proposal, Wish
@@ -73,7 +74,9 @@ def _read_headers_and_body(action: Action, call: Call) -> Attempt:
     if (key := call.idempotency_key()) is None:
         raise Problem("idempotency-key-missing")
     tags = headers.if_match(call.headers)
-    return Attempt(action, call, validated(_Body, call.json()).model_dump()["proposal"], tags, key)
+    return Attempt(
+        action, call, ByModel(_Body).read(call.json()).model_dump()["proposal"], tags, key
+    )
 
 
 async def _check_before_claiming(attempt: Attempt) -> None:

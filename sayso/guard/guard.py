@@ -5,7 +5,7 @@ import contextvars
 import inspect
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import Any, Literal, Self, TypeVar
@@ -18,8 +18,9 @@ from sayso import web
 from sayso.clock import Clock
 from sayso.errors import ConfigError, from_environment
 from sayso.guard import effects, referrals, working
+from sayso.guard.arguments import Arguments, ByModel, BySchema
 from sayso.guard.breaker import Breaker
-from sayso.guard.declarations import Action, Hooks, Tool
+from sayso.guard.declarations import Action, Hooks, Relay, Tool
 from sayso.guard.hooks import Run, Unconfirmed
 from sayso.guard.limits import Limit
 from sayso.guard.risks import HIGH_IMPACT, TOOL_CLASSES, RiskClass, ToolRisk
@@ -30,7 +31,7 @@ from sayso.keys import KeySource, SigningKey
 from sayso.oauth_client import Credentials, configured_url
 
 HooksClass = TypeVar("HooksClass", bound=Callable[[], Hooks])
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Any] | Relay)
 
 MAX_TIMEOUT = timedelta(seconds=50)  # an agent waits 60 for its answer
 _DEFAULT_BREAKER = Breaker()
@@ -92,7 +93,7 @@ class Guard:
     def action(
         self,
         name: str,
-        arguments: type[BaseModel],
+        arguments: type[BaseModel] | Mapping[str, Any],
         *,
         limits: Sequence[Limit] = (),
         executor: str | None = None,
@@ -125,7 +126,7 @@ class Guard:
             action = Action(
                 **settings,
                 description=inspect.cleandoc(hooks_class.__doc__ or ""),
-                model=arguments,
+                arguments=_reader(arguments),
                 version=version,
                 hooks=hooks,
                 proposals_path=proposals_path or f"/{name}-proposals",
@@ -144,7 +145,7 @@ class Guard:
     def tool(
         self,
         name: str,
-        arguments: type[BaseModel],
+        arguments: type[BaseModel] | Mapping[str, Any],
         *,
         risk: ToolRisk,
         method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] | None = None,
@@ -171,11 +172,14 @@ class Guard:
         )
 
         def declare(function: Function) -> Function:
-            self._check_hook(name, function)
+            if not isinstance(function, Relay):
+                self._check_hook(name, function)
             tool = Tool(
                 **settings,
-                description=inspect.getdoc(function) or "",
-                model=arguments,
+                description=function.description
+                if isinstance(function, Relay)
+                else inspect.getdoc(function) or "",
+                arguments=_reader(arguments),
                 version=version,
                 function=function,
                 method=verb,
@@ -274,6 +278,10 @@ class Guard:
             raise ConfigError(f"{name} must be defined.")
         if inspect.iscoroutinefunction(hook) and not self._runtime.store.is_async:
             raise ConfigError(f"{name} runs in a transaction: use def, or give async sessions.")
+
+
+def _reader(arguments: type[BaseModel] | Mapping[str, Any]) -> Arguments:
+    return BySchema(dict(arguments)) if isinstance(arguments, Mapping) else ByModel(arguments)
 
 
 def _at_least_one(name: str, number: int) -> int:

@@ -52,13 +52,15 @@ class Draft:
     `describe` runs again at execution, and any difference in `summary` or `terms` voids the
     approval. So leave out what changes by itself, such as the time.
 
-    For an action that compensates another, `reverses` is the `run.id` of that one.
+    For an action that compensates another, `reverses` is the `run.id` of that one. If you
+    pass the agent's values on unchecked, set `stated_by_agent`, and the page will say so.
     """
 
     title: str | Mapping[str, str]
     summary: Mapping[str, Any]
     terms: Mapping[str, Any] = field(default_factory=dict)
     reverses: str | None = None
+    stated_by_agent: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from sayso.guard import headers, schemas
-from sayso.guard.declarations import Declared, Tool
+from sayso.guard.declarations import Declared, Relay, Tool
 from sayso.guard.endpoint import Operation
 from sayso.guard.runtime import Runtime
 from sayso.problems import CATALOGUE
@@ -72,6 +72,8 @@ def document(runtime: Runtime, operations: Sequence[Operation]) -> Object:
 def _describe(runtime: Runtime, operation: Operation, arguments: Object) -> Object:
     declared, (summary, answers, problems) = operation.declared, _VERBS[operation.verb]
     is_scoped = declared.scope is not None and operation.verb != "execute"
+    if isinstance(declared, Tool) and isinstance(declared.function, Relay):
+        problems += ("upstream-failed",)
     parameters, body = _inputs(operation, arguments)
     return {
         "operationId": f"{declared.name}_{operation.verb}",
@@ -114,6 +116,10 @@ def _headers(operation: Operation) -> list[Object]:
     key = {"type": "string", "pattern": f"^[!#-~]{{1,{headers.MAX_KEY}}}$"}
     tag = {"type": "string", "pattern": '^"rev-[0-9]{1,10}"$'}
     taken = [("Idempotency-Key", key, takes_key), ("If-Match", tag, _TAKES_TAG.get(operation.verb))]
+    if operation.verb == "propose":
+        taken.append(
+            ("Prefer", {"type": "string", "pattern": "^join(; after=[a-z0-9-]+)?$"}, False)
+        )
     return [
         _parameter(name, "header", it, needed) for name, it, needed in taken if needed is not None
     ]

@@ -5,12 +5,11 @@ import uuid
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import BaseModel
 from sqlalchemy import bindparam, insert, select, update
 
 from sayso.clock import to_rfc3339
 from sayso.errors import Invalid
-from sayso.guard import limits, reversals
+from sayso.guard import headers, limits, reversals
 from sayso.guard.declarations import Action
 from sayso.guard.hooks import Caller, Draft, as_json, pseudonym
 from sayso.guard.runtime import Runtime
@@ -72,12 +71,22 @@ class Wish:
     action: Action
     caller: Caller
     body: Object
-    args: BaseModel
+    args: Any
     reason: str | None
 
     @classmethod
     def read(cls, action: Action, caller: Caller, body: Object) -> "Wish":
         return cls(action, caller, body, *action.read(body))
+
+    @property
+    def hash(self) -> str:
+        """The same for the same wish of the same caller, whatever reason it gives this time."""
+        body = {
+            name: it
+            for name, it in self.body.items()
+            if name in self.action.fields or name != "reason"
+        }
+        return headers.key_hash(f"join {self.action.name}", self.caller, digest(body))
 
 
 def find(step: Step, proposal_id: str) -> Proposal | None:
@@ -142,6 +151,7 @@ def create(step: Step, runtime: Runtime, wish: Wish, hashed_key: str | None) -> 
             "person": pseudonym(wish.caller.on_behalf_of),
             "key_hash": hashed_key,
             "request_hash": digest(wish.body),
+            "changed_at": step.now,
             "created_at": step.now,
             **_awaiting_approval(step, wish, revision),
         },
@@ -185,6 +195,8 @@ def write(step: Step, proposal: Proposal, **changes: Any) -> None:
     """One write, on the condition that the proposal is still as it was read."""
     as_read = {"read_id": proposal.id, "read_status": proposal.status}
     values = {**as_read, "read_revision": proposal.revision.revision, **changes}
+    if "status" in changes:
+        values["changed_at"] = step.now
     if _WRITE.run(step.db, **values) != 1:
         raise RuntimeError(f"Proposal {proposal.id} changed while it was locked.")
 
@@ -203,7 +215,7 @@ def _describe(step: Step, runtime: Runtime, wish: Wish, proposal_id: str, number
         "type": action.name,
         "identifier": proposal_id,
         "revision": number,
-        "stated_by": "resource",
+        "stated_by": "agent" if draft.stated_by_agent else "resource",
         "proposed_by": caller.client_id,
         "executor": action.executor or caller.client_id,
         "on_behalf_of": caller.on_behalf_of,
@@ -241,6 +253,7 @@ def _awaiting_approval(step: Step, wish: Wish, revision: Revision) -> Object:
         "status": "pending_approval",
         "revision": revision.revision,
         "executor": revision.executor,
+        "wish_hash": wish.hash,
         "arguments": json.dumps(wish.body),
         "check_at": step.now + FIRST_CHECK_AFTER,
     }

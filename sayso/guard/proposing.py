@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from starlette.responses import JSONResponse, Response
 
-from sayso.guard import admission, decisions, executions, headers, proposals
+from sayso.guard import admission, decisions, executions, headers, joining, proposals
 from sayso.guard.call import Call
 from sayso.guard.declarations import Action
 from sayso.guard.limits import OverLimit
@@ -34,6 +34,9 @@ async def propose(action: Action, call: Call) -> Response:
             return earlier
         # Only now: a body that was valid when it ran must still find its outcome.
         wish = Wish.read(action, call.caller, body)
+        if not hashed_key and (earlier := joining.find(step, call.headers, wish)):
+            is_replay = True
+            return earlier
         admission.check_session(step, call.admitted, action)
         proposal = proposals.create(step, call.runtime, wish, hashed_key)
         admission.count_in_session(step, call.admitted, action)

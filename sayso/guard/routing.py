@@ -8,11 +8,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Lifespan
 
-from sayso import web
+from sayso import paths, web
 from sayso.errors import ConfigError
-from sayso.guard import executing, proposing, publishing
+from sayso.guard import executing, mcp_endpoint, proposing, publishing
 from sayso.guard.declarations import Action, Tool
 from sayso.guard.endpoint import Endpoint, Operation, problem_response
+from sayso.guard.mcp_tools import McpTool, tools_of
 from sayso.guard.runtime import Runtime
 from sayso.guard.tools import call_tool
 from sayso.problems import Problem
@@ -24,6 +25,7 @@ class Routes:
         self._endpoints: dict[str, Endpoint] = {}
         self._operations: list[Operation] = []
         self._published = publishing.endpoints(runtime, self._operations)
+        self._published[paths.MCP] = partial(mcp_endpoint.serve, runtime, self._operations)
         self.app = Starlette(
             routes=web.routes_under(runtime.resource, self._published),
             exception_handlers={404: self._not_found},
@@ -46,7 +48,7 @@ class Routes:
         self._runtime.actions[action.name] = action
 
     def add_tool(self, tool: Tool) -> None:
-        if unknown := set(re.findall(r"\{(\w+)\}", tool.path)) - tool.model.model_fields.keys():
+        if unknown := set(re.findall(r"\{(\w+)\}", tool.path)) - tool.fields.keys():
             raise ConfigError(f"{tool.name}: the path's {min(unknown)} is not among the arguments.")
         self._add(Operation(tool.method, tool.path, "call", tool, partial(call_tool, tool)))
         self._runtime.tools[tool.name] = tool
@@ -62,6 +64,8 @@ class Routes:
             self.app.router.routes.extend(routes)
         if method in self._endpoints[path].operations:
             raise ConfigError(f"{name}: {method} {path} is already declared.")
+        if McpTool(operation).name in tools_of(self._operations):
+            raise ConfigError(f"{name}: over MCP, another tool has the same name.")
         self._endpoints[path].operations[method] = operation
         self._operations.append(operation)
 

@@ -43,7 +43,9 @@ proposals = Table(
     Column("arguments", String, nullable=False),
     Column("key_hash", String, unique=True),
     Column("request_hash", String, nullable=False),
+    Column("wish_hash", String, nullable=False, index=True),
     Column("created_at", Double, nullable=False),
+    Column("changed_at", Double, nullable=False),  # its status
     Column("check_at", Double, index=True),  # when to ask the server next; null once not open
     Index("sayso_proposals_by_executor", "executor", "status"),
 )

@@ -4,13 +4,13 @@ import json
 import re
 from typing import Any
 
-from pydantic import BaseModel
 from sqlalchemy import insert, select
 from starlette.responses import Response
 
 from sayso.guard import admission, headers
+from sayso.guard.arguments import invalid
 from sayso.guard.call import Call
-from sayso.guard.declarations import Tool, invalid, validated
+from sayso.guard.declarations import Relay, Tool
 from sayso.guard.hooks import as_json
 from sayso.guard.step import Replayed, Step
 from sayso.guard.tables import tool_results
@@ -33,14 +33,17 @@ async def call_tool(tool: Tool, call: Call) -> Response:
 
 
 async def _read(tool: Tool, call: Call) -> str:
-    args = _arguments(tool, _values(tool, call))
-    # In a step that is rolled back and takes no lock. Nothing leaves before the audit row is in.
-    result = await call.step(lambda step: _run(step, tool, call, args), writes=False)
+    args = _arguments(tool, call, _values(tool, call))
 
     def note(step: Step) -> None:
         admission.check_session(step, call.admitted, tool)
         _note_use(step, tool, call)
 
+    if isinstance(tool.function, Relay):  # we cannot roll it back, so its audit row comes first
+        await call.step(note)
+        return json.dumps(await tool.function.send(args))
+    # In a step that is rolled back and takes no lock. Nothing leaves before the audit row is in.
+    result = await call.step(lambda step: _run(step, tool, call, args), writes=False)
     await call.step(note)
     return result
 
@@ -54,7 +57,7 @@ async def _write(tool: Tool, call: Call) -> str:
     def write(step: Step) -> str:
         if hashed_key:
             _replay_if_key_was_used(step, tool, hashed_key, values)
-        args = _arguments(tool, values)
+        args = _arguments(tool, call, values)
         admission.check_session(step, call.admitted, tool)
         if tool.shadow:
             raise Problem("shadow-mode")
@@ -67,8 +70,10 @@ async def _write(tool: Tool, call: Call) -> str:
     return await call.step(write)
 
 
-def _run(step: Step, tool: Tool, call: Call, args: BaseModel) -> str:
+def _run(step: Step, tool: Tool, call: Call, args: Any) -> str:
     """The answer as text, so that one that cannot be sent fails before the commit."""
+    if isinstance(tool.function, Relay):
+        raise TypeError("Only a read can be relayed.")
     result = step.call_hook(tool.function, args, call.caller, timeout=tool.timeout)
     return json.dumps(as_json(result), allow_nan=False)
 
@@ -93,6 +98,8 @@ def _keep(step: Step, hashed_key: str, values: Object, result: str) -> None:
 
 
 def _values(tool: Tool, call: Call) -> Object:
+    if call.arguments is not None:
+        return call.arguments
     given, in_path = call.query() if tool.takes_query else call.json(), call.path_params
     if not tool.takes_query and call.query():
         raise Problem("invalid-request", "Send the arguments in the body, not the query.")
@@ -101,13 +108,13 @@ def _values(tool: Tool, call: Call) -> Object:
     return {**given, **{name: _typed(tool, name, text) for name, text in in_path.items()}}
 
 
-def _arguments(tool: Tool, values: Object) -> BaseModel:
-    return validated(tool.model, values, from_text=tool.takes_query)
+def _arguments(tool: Tool, call: Call, values: Object) -> Any:
+    return tool.arguments.read(values, from_text=tool.takes_query and call.arguments is None)
 
 
 def _typed(tool: Tool, name: str, text: str) -> Any:
     """A path holds only text, which strict validation would not take for an integer."""
-    is_integer = getattr(tool.model.model_fields.get(name), "annotation", None) is int
+    is_integer = tool.fields[name].get("type") == "integer"
     return int(text) if is_integer and re.fullmatch("-?[0-9]{1,18}", text) else text
 
 

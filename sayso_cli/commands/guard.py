@@ -13,7 +13,7 @@ import click
 
 from sayso.guard import Guard
 from sayso.guard.referrals import Resolution
-from sayso_cli import output
+from sayso_cli import options, output
 from sayso_cli.guard_finder import find_guard
 
 T = TypeVar("T")
@@ -33,11 +33,17 @@ T = TypeVar("T")
     metavar="DIR",
     help="Use the guard of the demo that has this --dir.",
 )
+@click.option(
+    "--gateway",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Use the guard of the MCP gateway that has this gateway.toml.",
+)
 @click.pass_context
-def guard(context: click.Context, app: str | None, demo: Path | None) -> None:
+def guard(context: click.Context, app: str | None, demo: Path | None, gateway: Path | None) -> None:
     """Look after a guarded API: its worker, and what it could not confirm."""
     logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(name)s: %(message)s")
-    context.meta["find_guard"] = lambda: find_guard(app, demo)
+    context.meta["find_guard"] = lambda: find_guard(app, demo, gateway)
 
 
 @guard.command()
@@ -63,7 +69,7 @@ def work(once: bool) -> None:
 
 
 @guard.command("list")
-@output.json_option
+@options.as_json
 def list_unconfirmed(as_json: bool) -> None:
     """List the effects that are not confirmed. Those with a referral need a person."""
     rows = [vars(each) for each in _with_guard(Guard.unconfirmed)]

@@ -1,7 +1,6 @@
 """The demo's directory: its keys, passwords and sayso.toml, each made once and then kept."""
 
 import json
-import os
 import secrets
 from collections.abc import Callable
 from importlib import resources
@@ -10,6 +9,7 @@ from pathlib import Path
 from sayso import ConfigError
 from sayso.ids import new_secret
 from sayso.keys import SigningKey
+from sayso_cli.credentials import agent_environment, as_env_file, write_private
 
 CLIENTS = ("restock-agent", "other-agent", "globex-agent", "catalog-feed")
 CHATBOT = "desk-chatbot"
@@ -57,30 +57,28 @@ class Folder:
     def note_databases(self, urls: dict[str, str]) -> None:
         """For commands that run beside the demo. A URL may hold a password."""
         for part, url in urls.items():
-            _write(self.path / "keys" / f"{part}.database", url)
+            write_private(self.path / "keys" / f"{part}.database", url)
+
+    def note_agents(self, issuer: str, resource: str) -> None:
+        """A file for each client, for --env-file."""
+        for name in (*CLIENTS, CHATBOT):
+            environment = agent_environment(
+                issuer, resource, name, self.path / "keys" / f"{name}.jwk"
+            )
+            write_private(self.path / f"{name}.env", as_env_file(environment))
 
     def instance(self) -> str:
         """Tells this directory's PostgreSQL schemas from those of another demo."""
         return _kept(self.path / "instance", lambda: secrets.token_hex(4))
 
     def announce(self, contents: object) -> None:
-        _write(self.demo_json, json.dumps(contents, indent=2) + "\n")
+        write_private(self.demo_json, json.dumps(contents, indent=2) + "\n")
 
 
 def _kept(path: Path, make: Callable[[], str]) -> str:
     if not path.exists():
-        _write(path, make())
+        write_private(path, make())
     return path.read_text("utf-8-sig", errors="replace").strip()
-
-
-def _write(path: Path, text: str) -> None:
-    """Whole or not at all, and readable by the owner alone."""
-    partial = path.with_name(f".{path.name}.partial")
-    with open(
-        partial, "w", encoding="utf-8", opener=lambda p, flags: os.open(p, flags, 0o600)
-    ) as f:
-        f.write(text)
-    partial.replace(path)
 
 
 def _typable_password() -> str:

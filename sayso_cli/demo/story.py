@@ -12,12 +12,12 @@ import httpx
 
 from authz_server.safe_text import as_plain
 from sayso import Money
-from sayso.agent.agent import drive
+from sayso.agent.drivers import Driver
 from sayso.agent.flow import LONG_POLL
 from sayso.agent.steps import Steps
 from sayso.agent.wire import Answer, Exchange, Wire
 from sayso.ids import new_id
-from sayso.oauth_client import Credentials, client_options
+from sayso.oauth_client import Credentials
 from sayso.strict_json import Object
 from sayso_cli.demo.system import System
 from sayso_cli.stand_in import StandIn
@@ -27,6 +27,7 @@ T = TypeVar("T")
 SKU, SUPPLIER = "EMP-5521", "prov-0193"
 QUANTITY, LARGE_QUANTITY = 40, 65
 APPROVER = "ana"
+DRIVER = Driver()
 
 
 class Story:
@@ -141,7 +142,7 @@ class Story:
         return Steps(Wire(credentials, time.time), self._system.resource)
 
     def _do(self, exchange: Exchange[T]) -> T:
-        return drive(exchange, client_options(self._system.issuer))
+        return DRIVER.drive(exchange)
 
     def _chapter(self, heading: str) -> None:
         click.secho(f"\n{next(self._chapters)}. {heading}.", bold=True)

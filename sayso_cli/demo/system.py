@@ -66,6 +66,7 @@ def running(folder: Folder, port: int, database_url: str | None, *, keep: bool) 
         folder.prepare()
         urls = stack.enter_context(databases.for_each_part(folder, database_url, keep=keep))
         folder.note_databases(urls)
+        folder.note_agents(issuer, resource)
         try:
             server, apps = _assemble(stack, system, urls)
         except DBAPIError as fault:

@@ -31,3 +31,8 @@ def node(script, settings):
             yield process.stdout
         finally:
             process.kill()
+
+
+def installed(package):
+    need_node()
+    return PEERS / "node_modules" / package

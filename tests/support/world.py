@@ -4,6 +4,7 @@ import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from datetime import datetime, timedelta
 from pathlib import Path
 from threading import Barrier
 
@@ -21,13 +22,14 @@ from authz_server.store import tables as server_tables
 from authz_server.store.transaction import Tx
 from resource_api import app as distributor
 from resource_api import ledger, supplier, tables
+from resource_api.deliveries import LOCAL_TIME
 from sayso.agent import Agent
 from sayso.guard import Person
 from sayso.guard import tables as guard_tables
 from sayso.ids import new_secret
 from sayso.oauth_client import client_options
 from sayso.storage.audit import Trail
-from sayso_cli import serving
+from sayso_cli import credentials, serving
 from sayso_cli.demo import cast, databases
 from sayso_cli.demo.folder import Folder
 from sayso_cli.stand_in import StandIn, forms_on
@@ -233,6 +235,14 @@ class World(ExitStack):
     def agent(self, client_id="restock-agent", kind=Agent):
         settings = self.guard_settings | {"key": self.folder.key(client_id).private_jwk}
         return kind(client_id=client_id, clock=self.clock, **settings)
+
+    def agent_environment(self):
+        key = self.folder.path / "keys/restock-agent.jwk"
+        return credentials.agent_environment(self.issuer, self.resource, "restock-agent", key)
+
+    def a_working_day(self, days_ahead=1):
+        day = datetime.fromtimestamp(self.clock(), LOCAL_TIME).date() + timedelta(days_ahead)
+        return (day + timedelta(day.isoweekday() == 7)).isoformat()
 
     def chatbot(self, customer=None):
         """The desk's agent, talking to a customer who is signed in to the website."""

@@ -74,6 +74,7 @@ def upgrade() -> None:
         sa.Column("identifier", sa.String, nullable=False),
         sa.Column("revision", sa.Integer, nullable=False),
         sa.Column("stated_by", sa.String, nullable=False),
+        sa.Column("attested", sa.Boolean, nullable=False),
         sa.Column("on_behalf_of", sa.String),
         sa.Column("not_after", sa.BigInteger, nullable=False),
         sa.Column("policy_version", sa.String, nullable=False),

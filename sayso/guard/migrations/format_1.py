@@ -25,12 +25,15 @@ def upgrade() -> None:
         sa.Column("arguments", sa.String, nullable=False),
         sa.Column("key_hash", sa.String),
         sa.Column("request_hash", sa.String, nullable=False),
+        sa.Column("wish_hash", sa.String, nullable=False),
         sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("changed_at", sa.Double, nullable=False),
         sa.Column("check_at", sa.Double),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("key_hash"),
     )
     op.create_index("ix_sayso_proposals_check_at", "sayso_proposals", ["check_at"])
+    op.create_index("ix_sayso_proposals_wish_hash", "sayso_proposals", ["wish_hash"])
     op.create_index("sayso_proposals_by_executor", "sayso_proposals", ["executor", "status"])
     op.create_table(
         "sayso_tool_results",

@@ -1,0 +1,1 @@
+"""A guarded API's tools, in the form that each agent framework takes. Each needs its extra."""

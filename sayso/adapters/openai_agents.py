@@ -1,0 +1,61 @@
+"""The OpenAI Agents SDK: an action interrupts its run until a person has decided."""
+
+import json
+from typing import Any
+
+from agents import FunctionTool, RunContextWrapper, RunState, Tool
+from agents.tool_context import ToolContext
+
+from sayso import strict_json
+from sayso.adapters.toolbox import Reply, Toolbox, ToolCall
+from sayso.agent import Agent, AsyncAgent, Offer
+from sayso.errors import Invalid
+
+__all__ = ["release", "tools"]
+
+
+def tools(agent: Agent | AsyncAgent, *, thread: str, wait: float = 0) -> list[Tool]:
+    """`thread` names the conversation, and must be the same when it is resumed."""
+    toolbox = Toolbox(agent)
+    return [_tool(toolbox, offer, thread, wait) for offer in toolbox.offers()]
+
+
+async def release(state: RunState[Any, Any], agent: Agent | AsyncAgent, *, thread: str) -> bool:
+    """Let the interrupted calls that have been decided go on. True if there were any.
+
+    To the SDK this is approving them. It only has them ask Sayso again, which may say no.
+    """
+    toolbox, is_any = Toolbox(agent), False
+    for item in state.get_interruptions():
+        if not (item.name and item.call_id and item.arguments):
+            continue
+        call = ToolCall(thread, item.call_id, item.name, json.loads(item.arguments))
+        if await toolbox.driver.drive_async(toolbox.status(call)) not in (None, "pending_approval"):
+            state.approve(item)
+            is_any = True
+    return is_any
+
+
+def _tool(toolbox: Toolbox, offer: Offer, thread: str, wait: float) -> FunctionTool:
+    async def use(call_id: str, args: dict[str, Any], seconds: float) -> Reply:
+        call = ToolCall(thread, call_id, offer.name, args)
+        return await toolbox.driver.drive_async(toolbox.use(offer, call, seconds))
+
+    async def must_wait(_: RunContextWrapper[Any], args: dict[str, Any], call_id: str) -> bool:
+        return (await use(call_id, args, wait)).waiting is not None
+
+    async def invoke(context: ToolContext[Any], arguments: str) -> str:
+        try:
+            args = strict_json.load_object(arguments or "{}", "The call")
+        except Invalid as fault:
+            return f"Correct the request. Nothing was done. {fault}"
+        return (await use(context.tool_call_id, args, 0)).text
+
+    return FunctionTool(
+        name=offer.name,
+        description=offer.description,
+        params_json_schema=offer.schema,
+        on_invoke_tool=invoke,
+        strict_json_schema=False,  # OpenAI's strict mode cannot have optional arguments
+        needs_approval=must_wait if offer.needs_approval else False,
+    )

@@ -1,0 +1,75 @@
+"""Reading a caller's arguments strictly, by a pydantic model or by a JSON Schema."""
+
+import json
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from itertools import islice
+from typing import Any, Protocol
+
+from pydantic import BaseModel, ValidationError
+
+from sayso.errors import ConfigError
+from sayso.problems import Problem
+from sayso.strict_json import Object
+
+MAX_ERRORS = 50
+
+
+class Arguments(Protocol):
+    def schema(self) -> Object:
+        """A new copy, as strict as `read` is."""
+
+    def read(self, values: Object, *, from_text: bool = False) -> Any: ...
+
+
+class ByModel:
+    def __init__(self, model: type[BaseModel]) -> None:
+        self._model = model
+
+    def schema(self) -> Object:
+        schema = {"properties": {}, **self._model.model_json_schema()}
+        for each in (schema, *schema.get("$defs", {}).values()):
+            if "properties" in each:
+                each["additionalProperties"] = False
+        return schema
+
+    def read(self, values: Object, *, from_text: bool = False) -> BaseModel:
+        """Whatever the model's own settings: no unknown field, and no coercion of JSON."""
+        try:
+            text = json.dumps(values)
+            return self._model.model_validate_json(text, strict=not from_text, extra="forbid")
+        except ValidationError as error:
+            raise invalid((fault["loc"], fault["msg"]) for fault in error.errors()) from None
+
+
+class BySchema:
+    def __init__(self, schema: Object) -> None:
+        import jsonschema_rs  # only a gateway needs it
+
+        self._schema = {"type": "object", "properties": {}, **schema}
+        if not schema.keys() & {"allOf", "anyOf", "oneOf", "$ref"}:  # which may name more fields
+            self._schema.setdefault("additionalProperties", False)
+        try:
+            self._validator = jsonschema_rs.validator_for(self._schema, offline=True, mask="It")
+        except (ValueError, jsonschema_rs.ReferencingError) as fault:
+            raise ConfigError(f"Its schema cannot be used: {str(fault).splitlines()[0]}") from None
+
+    def schema(self) -> Object:
+        return deepcopy(self._schema)
+
+    def read(self, values: Object, *, from_text: bool = False) -> Object:
+        if faults := list(islice(self._validator.iter_errors(values), MAX_ERRORS)):
+            raise invalid((each.instance_path, each.message[:300]) for each in faults)
+        return values
+
+
+def invalid(faults: Iterable[tuple[Sequence[str | int], str]]) -> Problem:
+    errors = [{"pointer": _pointer(path), "detail": detail} for path, detail in faults]
+    first = errors[0]
+    cause = f"{first['pointer'] or 'The body'}: {first['detail']}."
+    return Problem("invalid-request", cause, errors=errors[:MAX_ERRORS])
+
+
+def _pointer(path: Sequence[str | int]) -> str:
+    """RFC 6901."""
+    return "".join("/" + str(part)[:100].replace("~", "~0").replace("/", "~1") for part in path)

@@ -1,0 +1,131 @@
+"""An MCP server for a host that knows neither CIBA nor DPoP. The flow runs out of its sight."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import mcp_types as types
+from mcp import MCPError
+from mcp.server.lowlevel import Server
+
+from sayso import mcp_results
+from sayso.agent import AgentError, AsyncAgent, Offer, Outcome
+from sayso.agent.wire import Answer, Exchange
+from sayso.strict_json import Object
+
+LONGEST_WAIT = 40
+ANSWER_WITHIN = 55  # many hosts give a call 60 seconds
+REPEAT = "sayso_repeat_after"
+
+_INSTRUCTIONS = (
+    "Some of these tools need a person's approval, which you cannot give. If one answers Wait, "
+    "tell the user its code and link, and call sayso_wait. If one answers Stop, do not retry."
+)
+_PROPOSAL = {
+    "type": "object",
+    "properties": {
+        "tool": {"type": "string", "description": "The tool that answered Wait"},
+        "proposal_id": {"type": "string"},
+    },
+    "required": ["tool", "proposal_id"],
+    "additionalProperties": False,
+}
+_OWN_TOOLS = {
+    "sayso_wait": "Go on with a call that answered Wait. Once approved, it is carried out.",
+    "sayso_cancel": "Take back a call that answered Wait.",
+}
+
+
+class Bridge:
+    def __init__(self, agent: AsyncAgent, wait: float) -> None:
+        self._agent, self._wait = agent, wait
+        self._offers: dict[str, Offer] = {}
+        self.server = Server(
+            "sayso", instructions=_INSTRUCTIONS, on_list_tools=self._list, on_call_tool=self._call
+        )
+
+    async def _list(self, _context: Any, _params: Any) -> types.ListToolsResult:
+        try:
+            await self._refresh_offers()
+        except AgentError as error:
+            raise MCPError(types.INTERNAL_ERROR, f"Sayso: {error}") from None
+        tools = [_described(each) for each in self._offers.values()]
+        if any(each.needs_approval for each in self._offers.values()):
+            tools += [
+                types.Tool(name=name, description=said, input_schema=_PROPOSAL)
+                for name, said in _OWN_TOOLS.items()
+            ]
+        return types.ListToolsResult(tools=tools)
+
+    async def _call(self, _: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            async with asyncio.timeout(ANSWER_WITHIN):
+                return await self._use(params.name, dict(params.arguments or {}))
+        except TimeoutError:
+            detail = "There was no answer in time. Repeat the same call to learn how it ended."
+            return mcp_results.of_text(f"Wait. {detail}", {"status": "unconfirmed"}, is_error=True)
+        except AgentError as error:
+            known = {**error.problem, "reason": error.reason, "detail": str(error)}
+            return mcp_results.of_text(error.for_model(), known, is_error=True)
+
+    async def _use(self, name: str, args: Object) -> types.CallToolResult:
+        if name in _OWN_TOOLS:
+            return await self._follow_up(name, args)
+        if name not in self._offers:
+            await self._refresh_offers()
+        if name not in self._offers:
+            raise AgentError("There is no such tool.", reason="not-found")
+        steps = self._agent._steps
+        if not self._offers[name].needs_approval:  # blocking, for its open connection
+            result = await asyncio.to_thread(self._agent._driver.drive, steps.call(name, args))
+            return mcp_results.of_json(result)
+        after = args.pop(REPEAT, None)
+        return await self._go_on(name, partial(steps.propose, name, args, None, after), self._wait)
+
+    async def _follow_up(self, name: str, args: Object) -> types.CallToolResult:
+        match args:
+            case {"tool": str(action), "proposal_id": str(proposal_id), **others} if not others:
+                if name == "sayso_cancel":
+                    return _as_result(action, await self._agent.cancel(action, proposal_id))
+                read = partial(self._agent._steps.read, action, proposal_id)
+                return await self._go_on(action, read, LONGEST_WAIT if self._wait else 0)
+        raise AgentError("Give tool and proposal_id, as text.", reason="invalid-request")
+
+    async def _go_on(
+        self, action: str, fetch: Callable[[], Exchange[Answer]], wait: float
+    ) -> types.CallToolResult:
+        flow = self._agent._flow(fetch, wait, "role:*", None)
+        return _as_result(action, await self._agent._driver.drive_async(flow))
+
+    async def _refresh_offers(self) -> None:
+        self._offers = {each.name: each for each in await self._agent.offers()}
+
+
+def _described(offer: Offer) -> types.Tool:
+    description, schema = offer.description, offer.schema
+    if offer.needs_approval:
+        description = f"{description}\n\nA person must approve each call.".strip()
+        repeat = {
+            "type": "string",
+            "description": "Leave this out, unless an answer names a value.",
+        }
+        schema = {**schema, "properties": {**schema.get("properties", {}), REPEAT: repeat}}
+    hints = mcp_results.hints_for(offer.risk)
+    return types.Tool(
+        name=offer.name, description=description, input_schema=schema, annotations=hints
+    )
+
+
+def _as_result(action: str, outcome: Outcome) -> types.CallToolResult:
+    relayed, proposal_id = mcp_results.relayed(outcome.result), outcome.proposal_id
+    if relayed and not outcome.is_repeat:
+        return relayed
+    text = outcome.for_model()
+    if outcome.status == "pending":
+        text += f'\nThen call sayso_wait with tool "{action}" and proposal_id "{proposal_id}".'
+    if outcome.is_repeat and outcome.status != "unconfirmed":
+        text += f'\nOnly if the user wants it done once more, add {REPEAT}: "{proposal_id}".'
+    known = {name: value for name, value in asdict(outcome).items() if value not in (None, {})}
+    return mcp_results.of_text(text, known, is_error=outcome.status in ("refused", "unconfirmed"))

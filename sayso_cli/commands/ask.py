@@ -1,0 +1,83 @@
+"""`sayso ask`."""
+
+import json
+from dataclasses import asdict
+from typing import BinaryIO
+
+import click
+
+from sayso import strict_json, web
+from sayso.agent import Agent, Outcome
+from sayso.errors import Invalid
+from sayso.strict_json import Object
+from sayso_cli import options, output
+
+EXIT_STATUS = {"done": 0, "pending": 3, "refused": 4, "unconfirmed": 5}
+
+
+@click.command()
+@click.argument("action")
+@click.argument("arguments", nargs=-1, metavar="[NAME=TEXT | NAME:=JSON]...")
+@click.option("--file", type=click.File("rb"), help="A JSON object of arguments, or - for stdin.")
+@click.option("--key", help="Names this one intention, such as a job's id. Repeat it to go on.")
+@click.option(
+    "--wait", type=options.Duration(), default="0", help="How long to wait for a decision."
+)
+@click.option("--approver", default="role:*", help="A username, an e-mail address or role:NAME.")
+@click.option("--message", help="A line that the approval page shows too.")
+@options.env_file
+@options.as_json
+def ask(
+    action: str,
+    arguments: tuple[str, ...],
+    file: BinaryIO | None,
+    key: str | None,
+    wait: int,
+    approver: str,
+    message: str | None,
+    as_json: bool,
+) -> None:
+    """Propose an action, ask a person, and execute it once they approve.
+
+    \b
+    Exit status: 0 done, 3 pending, 4 refused, 5 unconfirmed,
+                 1 no verdict (a server is down, or a setting is wrong).
+    """
+    if key == "":  # an unset shell variable, most likely
+        raise click.UsageError("--key is empty.")
+    agent, args = Agent.from_env(), _read(arguments, file)
+    outcome = agent.run(action, args, key=key, approver=approver, message=message)
+    if outcome.status == "pending" and outcome.proposal_id and wait:
+        click.echo(_for_a_person(outcome), err=True)
+        outcome = agent.resume(action, outcome.proposal_id, wait=wait, approver=approver)
+    if as_json:
+        output.show_json(asdict(outcome))
+    else:
+        click.echo(_for_a_person(outcome))
+    raise SystemExit(EXIT_STATUS[outcome.status])
+
+
+def _read(arguments: tuple[str, ...], file: BinaryIO | None) -> Object:
+    try:
+        raw = file.read(web.MAX_BODY_BYTES + 1) if file else b"{}"
+        if len(raw) > web.MAX_BODY_BYTES:
+            raise Invalid(f"The file is larger than {web.MAX_BODY_BYTES} bytes.")
+        args = strict_json.load_object(raw, "The file")
+        for each in arguments:
+            name, equals, value = each.partition("=")
+            if not equals or (plain := name.removesuffix(":")) in args:
+                raise Invalid("Give each argument once, as NAME=TEXT or NAME:=JSON.")
+            args[plain] = value if name == plain else strict_json.loads(value, plain)
+        return strict_json.load_object(json.dumps(args), "An argument")
+    except Invalid as fault:
+        raise click.UsageError(str(fault)) from None
+
+
+def _for_a_person(outcome: Outcome) -> str:
+    if outcome.status == "pending" and outcome.approval_uri:
+        return f"Waiting for approval. Code {outcome.binding_code}, at {outcome.approval_uri}"
+    lines = [f"{outcome.status.capitalize()}. {outcome.detail}"]
+    lines += ["That was an earlier run. This one did nothing new."] * outcome.is_repeat
+    lines += [f"The approver says: {outcome.comment}"] if outcome.comment else []
+    lines += [json.dumps(outcome.result)] if outcome.result is not None else []
+    return "\n".join(map(output.printable, lines))

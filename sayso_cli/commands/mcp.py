@@ -1,0 +1,108 @@
+"""`sayso mcp`."""
+
+import asyncio
+import logging
+from pathlib import Path
+
+import click
+
+from sayso_cli import options
+
+
+@click.group()
+def mcp() -> None:
+    """Bring approvals to an MCP host, or put them in front of an MCP server."""
+    logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(name)s: %(message)s")
+
+
+@mcp.command()
+@options.env_file
+@click.option(
+    "--wait",
+    type=click.IntRange(0, 40),
+    default=10,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a call waits for a decision before it answers that it is pending.",
+)
+def connect(wait: int) -> None:
+    """Serve a guarded API's tools to an MCP host, over standard input and output."""
+    from mcp.server.stdio import stdio_server
+
+    from sayso.agent import AsyncAgent
+    from sayso_cli.bridge import Bridge
+
+    server = Bridge(AsyncAgent.from_env(), wait).server
+
+    async def serve() -> None:
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+    asyncio.run(serve())
+
+
+@mcp.group(invoke_without_command=True)
+@click.option(
+    "--config",
+    "-c",
+    "path",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="gateway.toml",
+    show_default=True,
+)
+@click.pass_context
+def gateway(context: click.Context, path: Path) -> None:
+    """Put approvals in front of someone else's MCP server. With no command, it serves."""
+    context.obj = path
+    if context.invoked_subcommand is None:
+        from sayso_cli.gateway.running import serve
+
+        serve(path)
+
+
+@gateway.command()
+@click.argument("upstream", nargs=-1, required=True, metavar="-- COMMAND... | URL")
+@click.option("--pass", "passed", multiple=True, metavar="TOOL", help="Let it through. Repeatable.")
+@click.option("--approve", multiple=True, metavar="TOOL", help="It needs approval. Repeatable.")
+@click.option("--env", multiple=True, metavar="NAME", help="Hand this variable on to COMMAND.")
+@click.option(
+    "--header",
+    multiple=True,
+    metavar="NAME=VARIABLE",
+    help="Send URL this header, with the value of that environment variable.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65534),
+    default=8400,
+    show_default=True,
+    help="The authorization server's. The gateway takes the next.",
+)
+@click.pass_obj
+def init(
+    path: Path,
+    upstream: tuple[str, ...],
+    passed: tuple[str, ...],
+    approve: tuple[str, ...],
+    env: tuple[str, ...],
+    header: tuple[str, ...],
+    port: int,
+) -> None:
+    """Write all that a gateway and its server need on this machine, with you as the approver.
+
+    With neither --pass nor --approve, every tool needs approval. Otherwise the rest are hidden.
+    """
+    from sayso_cli.gateway import setting_up
+
+    source = setting_up.upstream_table(upstream, env, header)
+    setting_up.set_up(path, source, list(passed), list(approve), port)
+
+
+@gateway.command()
+@click.option("--yes", is_flag=True, help="Accept the changes without being asked.")
+@click.pass_obj
+def pin(path: Path, yes: bool) -> None:
+    """Show how the upstream's tools have changed, and accept them as they are now."""
+    from sayso_cli.gateway import pins
+
+    pins.renew(path, confirmed=yes)

@@ -1,0 +1,1 @@
+"""Approvals in front of an MCP server that knows nothing of them."""

@@ -1,0 +1,174 @@
+"""The adapters and `sayso ask`, on the real frameworks. Each example is run as it stands."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from sayso_cli.main import main
+from tests.support.wire import order_of
+from tests.support.world import ROOT, until
+
+pytestmark = pytest.mark.sqlite_only
+
+
+@contextmanager
+def example(world, name, folder):
+    script = ROOT / "examples/agents" / name
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    command = [sys.executable, script] if name.endswith(".py") else [script]
+    options = {"env": os.environ | path | world.agent_environment(), "cwd": folder, "text": True}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process:
+        try:
+            until(lambda: world.prompts() or process.poll() is not None, 60)
+            yield process
+        finally:
+            process.kill()
+
+
+def links(world):
+    """In the order of their amounts."""
+    rows = world.sql(
+        "server", "SELECT id, heading FROM approvals JOIN revisions USING (fingerprint)"
+    )
+    return [
+        world.config.approval_uri(row["id"]) for row in sorted(rows, key=lambda it: it["heading"])
+    ]
+
+
+def test_a_langgraph_agent_killed_while_waiting_goes_on_in_a_new_process(world, tmp_path):
+    with example(world, "with_langgraph.py", tmp_path) as doomed:
+        link = doomed.stdout.readline().split()[-1]
+    world.person("ana").decide(link, "approve")
+
+    with example(world, "with_langgraph.py", tmp_path) as resumed:
+        said = resumed.communicate(timeout=60)[0]
+
+    assert "Done. It was approved and executed." in said
+    assert (world.prompts(), len(world.orders())) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "decision", "ending"),
+    [
+        ("with_openai_agents.py", "approve", "Done."),
+        ("with_pydantic_ai.py", "approve", "Done."),
+        ("with_mcp.py", "deny", 'Stop. The approval is denied. The approver\'s comment: "No."'),
+        ("with_a_shell.sh", "approve", "Ordered."),
+    ],
+)
+def test_each_example_waits_for_the_decision(world, tmp_path, name, decision, ending):
+    with example(world, name, tmp_path) as process:
+        if (
+            name == "with_pydantic_ai.py"
+        ):  # the framework's own approval comes first, and runs nothing
+            assert process.stdout.readline() == process.stdout.readline()
+        assert world.nothing_was_bought()
+        world.person("ana").decide(links(world)[0], decision, "No.")
+
+        assert ending in process.communicate(timeout=60)[0]
+    assert (world.prompts(), len(world.orders())) == (1, decision == "approve")
+
+
+@pytest.mark.parametrize("style", ["one node", "a task each", "asyncio"])
+def test_of_three_parallel_calls_only_the_approved_one_runs(world, style):
+    from langchain_core.messages import AIMessage
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode
+    from langgraph.types import Command, Send
+
+    from sayso.adapters.langgraph import awake, tools, wake
+
+    agent, config = world.agent(), {"configurable": {"thread_id": "t"}}
+    calls = [{"id": f"c{n}", "name": "purchase", "args": order_of(n)} for n in (1, 2, 3)]
+    builder = StateGraph(MessagesState).add_node(ToolNode(tools(agent)))
+    if style == "a task each":
+        sends = lambda state: [Send("tools", [it]) for it in state["messages"][-1].tool_calls]  # noqa: E731
+        builder.add_conditional_edges(START, sends, ["tools"])
+    else:
+        builder.add_edge(START, "tools")
+    graph = builder.compile(InMemorySaver())
+
+    def woken():
+        return (
+            world.run(awake(graph, agent, ["t"]))
+            if style == "asyncio"
+            else wake(graph, agent, ["t"])
+        )
+
+    start = {"messages": [AIMessage("", tool_calls=calls)]}
+    world.run(graph.ainvoke(start, config)) if style == "asyncio" else graph.invoke(start, config)
+    until(lambda: world.prompts() == 3)
+    first, second, third = links(world)
+    forged = {each.id: "approved" for each in graph.get_state(config).interrupts}
+    graph.invoke(Command(resume=forged), config)
+    assert woken() == [] and world.nothing_was_bought()
+
+    world.person("ana").decide(second, "approve")
+    assert woken() == ["t"]
+    until(world.orders)
+    assert woken() == []
+    for link in (first, third):
+        world.person("ana").decide(link, "deny")
+    assert woken() == ["t"]
+
+    answers = {
+        each.tool_call_id: each.content[:4]
+        for each in graph.get_state(config).values["messages"][1:]
+    }
+    assert answers == {"c1": "Stop", "c2": "Done", "c3": "Stop"}
+    [order] = world.sql("api", "SELECT total FROM orders")
+    assert (order["total"], world.prompts(), len(world.orders())) == ("624.00", 3, 1)
+
+
+@pytest.fixture
+def ask(world, tmp_path, monkeypatch):
+    lines = [f"export {name} = '{value}'" for name, value in world.agent_environment().items()]
+    (file := tmp_path / "agent.env").write_bytes("\r\n".join(["\ufeff# mine", *lines]).encode())
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    return lambda *it, **options: CliRunner().invoke(
+        main, ["ask", f"--env-file={file}", *it], **options
+    )
+
+
+def test_ask_has_an_exit_status_for_each_outcome(world, ask):
+    def buy(key):
+        asked = ask("purchase", "--file=-", "--json", f"--key={key}", input=json.dumps(order_of(1)))
+        return asked.exit_code, json.loads(asked.stdout)
+
+    statuses = []
+    for key, decision, faults in [
+        ("a", "approve", {}),
+        ("b", "deny", {}),
+        ("c", "approve", {"fail": True}),
+    ]:
+        waiting, outcome = buy(key)
+        world.person("ana").decide(outcome["approval_uri"], decision)
+        world.tell_supplier(**faults)
+        statuses.append((waiting, buy(key)[0]))
+
+    assert statuses == [(3, 0), (3, 4), (3, 5)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        (["nothing"], 1, "It offers: purchase"),
+        (["purchase", "supplier"], 2, "NAME=TEXT"),
+        (["purchase", "a=1", "a:=2"], 2, "once"),
+        (["purchase", "lines:=[1,"], 2, "lines is not valid JSON"),
+        (["purchase", "--key="], 2, "empty"),
+        (["purchase", "--wait=soon"], 2, "15m"),
+        (["purchase", "supplier=x"], 4, "/lines: Field required"),
+    ],
+)
+def test_ask_names_the_cause_of_bad_input(ask, arguments, status, cause):
+    refused = ask(*arguments)
+
+    assert (refused.exit_code, cause in refused.output) == (status, True), refused.output
