@@ -70,6 +70,8 @@ PublicKeys = Annotated[
 DatabaseUrl = Annotated[
     str, AfterValidator(_database_url), Field(validate_default=True, repr=False)
 ]
+# They sign nothing that is accepted now, and still verify receipts and checkpoints.
+RetiredKeys = list[Annotated[keys.PublicKey, PlainValidator(_public_key)]]
 TypeName = Annotated[str, Field(pattern=r"^[\x21-\x7e]{1,255}$")]
 Scope = Annotated[str, Field(pattern=r"^[\x21\x23-\x5b\x5d-\x7e]{1,128}$")]  # RFC 6749 §3.3
 AuthMethod = Literal["private_key_jwt", "client_secret_basic", "client_secret_post"]
@@ -79,6 +81,7 @@ Grant = Literal["ciba", "client_credentials"]
 class Resource(Section):
     url: PublicUrl
     keys: Annotated[PublicKeys, Field(min_length=1)]
+    retired_keys: RetiredKeys = []
     types: list[TypeName] = []
 
 
@@ -120,6 +123,8 @@ class Config(Section):
         list[Annotated[keys.SigningKey, PlainValidator(_signing_key)]],
         Field(default=["keys/server.jwk"], validate_default=True, min_length=1, max_length=8),
     ]
+    retired_keys: RetiredKeys = []
+    auditor_role: Label = "auditor"
     poll_interval: Duration = 5
     dpop_nonces: bool = False
     sign_in_method: Method = "session"
@@ -168,6 +173,15 @@ class Config(Section):
     @property
     def public_keys(self) -> list[keys.PublicKey]:
         return [key.public for key in self.signing_keys]
+
+    @property
+    def verifying_keys(self) -> list[keys.PublicKey]:
+        """For what was signed at any time: receipts and checkpoints."""
+        return [*self.public_keys, *self.retired_keys]
+
+    @property
+    def resource_keys(self) -> list[keys.PublicKey]:
+        return [key for it in self.resources.values() for key in (*it.keys, *it.retired_keys)]
 
     @cached_property
     def resources_by_url(self) -> dict[str, Resource]:

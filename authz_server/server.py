@@ -23,6 +23,7 @@ from sayso.background import repeating
 from sayso.clock import Clock
 from sayso.dpop import Nonces
 from sayso.ids import new_id
+from sayso.storage import sealing
 from sayso.storage.audit import AnonymousBudget, Trail
 from sayso.storage.outbox import Handler, Worker
 from sayso.storage.sweeping import forget_expired
@@ -54,12 +55,15 @@ class Server:
         def attempt(db: Connection) -> tuple[Tx, T | Refusal]:
             tx = Tx(db, self.config, self.clock(), trail)
             try:
-                return tx, work(tx)
+                result = work(tx)
             except Refusal as refusal:
                 if self._is_worth_a_row(tx, refusal):
                     tx.audit(event, refusal.code, refusal.description)
                 refusal.needs_audit = False
+                tx.write_audit_rows(refusal.status)
                 return tx, refusal
+            tx.write_audit_rows()
+            return tx, result
 
         try:
             tx, outcome = await self._database.run(attempt)
@@ -95,6 +99,15 @@ class Server:
         self._has_applied_policy = True
         await self.transact("sweep", trail, _forget_expired_rows)
 
+    async def seal(self) -> None:
+        def one_batch(db: Connection) -> int:
+            return sealing.seal(
+                db, tables.audit, self.config.signing_key, self.config.issuer, self.clock()
+            )
+
+        while await self._database.run(one_batch) == sealing.BATCH:
+            pass
+
     async def watch_other_replicas(self) -> None:
         if self.wakeups.count:
             await self.transact("watch", Trail(new_id("watch")), find_decided_elsewhere)
@@ -104,6 +117,7 @@ class Server:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self.close)
             await stack.enter_async_context(repeating(self.sweep, 5))
+            await stack.enter_async_context(repeating(self.seal, 5))
             await stack.enter_async_context(repeating(self.watch_other_replicas, 0.5))
             for worker, mail_waiting in self.workers:
                 await stack.enter_async_context(repeating(worker.deliver_due, 1, mail_waiting))

@@ -6,7 +6,6 @@ statement again from its own values, so a signature for one thing is worthless f
 py_webauthn is imported where it is used, since loading it would be a tenth of our start-up.
 """
 
-import hashlib
 import json
 from dataclasses import dataclass
 from typing import Any
@@ -19,10 +18,9 @@ from authz_server.refusal import Refusal, refusing_as
 from authz_server.store.transaction import Tx
 from consent_ui import tickets
 from consent_ui.visit import Visit
-from sayso import strict_json, urls
+from sayso import strict_json, votes
 from sayso.errors import Invalid
 from sayso.jose import base64url, from_base64url
-from sayso.revision import canonical
 from sayso.strict_json import Object
 
 MAX_CREDENTIAL_BYTES = 32 * 1024
@@ -30,15 +28,6 @@ TIMEOUT_MS = 120_000
 
 SIGN_IN = {"type": "sayso-sign-in"}
 VOUCH = {"type": "sayso-invite"}
-
-
-def vote(approval_id: str, fingerprint: str, decision: str) -> Object:
-    return {
-        "type": "sayso-vote",
-        "approval_id": approval_id,
-        "fingerprint": fingerprint,
-        "decision": decision,
-    }
 
 
 def enrolment(person: Person) -> Object:
@@ -59,7 +48,7 @@ def offer_assertion(visit: Visit, subject: Object, allowed: list[Passkey]) -> Ob
     nonce = tickets.issue(visit, subject)
     options = webauthn.generate_authentication_options(
         rp_id=_host(visit),
-        challenge=_challenge(_statement(visit, subject, nonce)),
+        challenge=votes.challenge(_statement(visit, subject, nonce)),
         timeout=TIMEOUT_MS,
         allow_credentials=_descriptors(allowed),
         user_verification=structs.UserVerificationRequirement.REQUIRED,
@@ -78,7 +67,7 @@ def offer_enrolment(visit: Visit, person: Person, existing: list[Passkey]) -> Ob
         user_id=person.id.encode(),
         user_name=person.email or person.name,
         user_display_name=person.name,
-        challenge=_challenge(_statement(visit, enrolment(person), nonce)),
+        challenge=votes.challenge(_statement(visit, enrolment(person), nonce)),
         timeout=TIMEOUT_MS,
         exclude_credentials=_descriptors(existing),
         authenticator_selection=structs.AuthenticatorSelectionCriteria(
@@ -102,13 +91,13 @@ def verify_assertion(tx: Tx, visit: Visit, subject: Object, owner: Person | None
             credential=credential,
             credential_public_key=from_base64url(passkey.public_key),
             credential_current_sign_count=passkey.sign_count,
-            **_expectations(visit, statement),
+            **votes.expectations(visit.server.config.issuer, statement),
         )
     except Exception:  # it reports malformed input in many ways
         raise _not_accepted() from None
     passkeys.note_use(tx, passkey, verified.new_sign_count)
     response = credential["response"]
-    assertion = {n: response[n] for n in ("clientDataJSON", "authenticatorData", "signature")}
+    assertion = {n: response[n] for n in votes.ASSERTION}
     evidence = {"statement": statement, "public_key": passkey.public_key, **assertion}
     return Signed(passkey, evidence)
 
@@ -119,7 +108,7 @@ def verify_enrolment(tx: Tx, visit: Visit, person: Person) -> Passkey:
     credential, statement = _posted(tx, visit, enrolment(person))
     try:
         verified = webauthn.verify_registration_response(
-            credential=credential, **_expectations(visit, statement)
+            credential=credential, **votes.expectations(visit.server.config.issuer, statement)
         )
     except Exception:
         raise _not_accepted() from None
@@ -147,19 +136,6 @@ def _posted(tx: Tx, visit: Visit, subject: Object) -> tuple[Object, Object]:
 def _statement(visit: Visit, subject: Object, nonce: str) -> Object:
     issuer = visit.server.config.issuer
     return {**subject, "issuer": issuer, "nonce": nonce, "expires_at": tickets.expiry(nonce)}
-
-
-def _challenge(statement: Object) -> bytes:
-    return hashlib.sha256(canonical(statement)).digest()
-
-
-def _expectations(visit: Visit, statement: Object) -> Object:
-    return {
-        "expected_challenge": _challenge(statement),
-        "expected_rp_id": _host(visit),
-        "expected_origin": urls.origin_of(visit.server.config.issuer),
-        "require_user_verification": True,  # the library's default is False
-    }
 
 
 def _descriptors(known: list[Passkey]) -> list[Any]:

@@ -8,6 +8,7 @@ from authz_server.refusal import Refusal
 from authz_server.store.transaction import Tx
 from consent_ui import ceremonies
 from consent_ui.visit import Visit
+from sayso import votes
 from sayso.strict_json import Object
 
 
@@ -21,7 +22,7 @@ async def challenge(visit: Visit) -> Response:
             offer = await _for_own_passkeys(visit, ceremonies.VOUCH)
         case "vote":
             about = (form.get(name, "") for name in ("approval_id", "fingerprint", "decision"))
-            offer = await _for_own_passkeys(visit, ceremonies.vote(*about))
+            offer = await _for_own_passkeys(visit, votes.subject(*about))
         case "enrol":
             offer = await _for_invitee(visit, form.get("invitation", ""))
         case _:

@@ -12,6 +12,7 @@ from authz_server.store.transaction import Tx
 from consent_ui import ceremonies, changes
 from consent_ui.signing_in import check_password
 from consent_ui.visit import SignedOut, Visit
+from sayso import votes
 from sayso.ids import digest
 from sayso.revision import Revision
 from sayso.strict_json import Object
@@ -87,7 +88,7 @@ async def _cast(visit: Visit) -> Approval:
             _decision(form),
             _comment(form),
         )
-        assured = assurance(tx, session, ceremonies.vote(approval_id, fingerprint, decision))
+        assured = assurance(tx, session, votes.subject(approval_id, fingerprint, decision))
         ballot = voting.Ballot(session.person, assured, approval_id, fingerprint, decision, comment)
         return voting.cast(tx, ballot)
 

@@ -7,7 +7,7 @@ from starlette.routing import Route
 
 from authz_server.refusal import Refusal
 from authz_server.server import Server
-from consent_ui import account, assets, challenges, deciding, inbox, signing_in, sso
+from consent_ui import account, assets, auditing, challenges, deciding, inbox, signing_in, sso
 from consent_ui.provider_client import ProviderClient
 from consent_ui.visit import Handler, Page, Visit
 from sayso import web
@@ -25,6 +25,8 @@ def routes(server: Server) -> list[Route]:
         "/": page("inbox", GET=inbox.waiting),
         "/history": page("inbox", GET=inbox.history),
         "/approvals/{id}": page("consent", GET=deciding.show, POST=deciding.decide),
+        "/approvals/{id}/receipt": page("receipt", GET=auditing.receipt),
+        "/audit": page("audit", GET=auditing.search),
         "/login": page("sign-in", GET=signing_in.show_form, POST=signing_in.sign_in),
         "/logout": page("sign-out", POST=signing_in.sign_out),
         "/sso/{provider}": page("sign-in", GET=partial(sso.begin, providers)),

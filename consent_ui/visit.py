@@ -64,6 +64,7 @@ class Visit:
 
     def __post_init__(self) -> None:
         self.trail = Trail(web.request_id(self.request))
+        self.trail.response = "303" if self.request.method == "POST" else "200"
         self.base = urls.path_of(self.server.config.issuer) + "/consent"
         self._is_https = self.server.config.issuer.startswith("https:")
         # Before signing in, the secret only anchors the form's CSRF token. Signing in replaces it.
@@ -110,6 +111,7 @@ class Visit:
             template,
             rendering.negotiate(self.request.headers.get("Accept-Language", "")[:256]),
             brand=self.server.config.brand.name,
+            auditor_role=self.server.config.auditor_role,
             client_name=self.server.config.client_name,
             base=self.base,
             csrf_token=self.csrf_token,

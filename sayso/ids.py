@@ -3,11 +3,17 @@
 import hashlib
 import json
 import secrets
+import time
 
 
 def new_id(kind: str) -> str:
     """A name that cannot be guessed. It is still only a name, never a permission."""
     return f"{kind}-{secrets.token_hex(12)}"
+
+
+def new_request_id() -> str:
+    """In order of time, so that the audit log's index grows at one end."""
+    return f"req-{time.time_ns() // 1_000_000:011x}{secrets.token_hex(8)}"
 
 
 def new_secret() -> str:

@@ -33,6 +33,7 @@ class Claims:
 
     what: str
     members: Object
+    key: PublicKey | None = None  # the one that signed them
 
     def fault(self, complaint: str) -> Invalid:
         return Invalid(f"{self.what} {complaint}.")
@@ -91,9 +92,10 @@ class Unverified:
         if not isinstance(algorithm, str) or algorithm not in algorithms:
             raise Invalid(f"{self.what} must be signed with one of {', '.join(algorithms)}.")
         # Sets are small and many clients send no `kid`, so every key gets its turn.
-        if not any(self._is_signed_by(key, _current_name(algorithm)) for key in keys):
-            raise Invalid(f"{self.what} is not signed by the expected key.")
-        return Claims(self.what, self.claims)
+        for key in keys:
+            if self._is_signed_by(key, _current_name(algorithm)):
+                return Claims(self.what, self.claims, key)
+        raise Invalid(f"{self.what} is not signed by the expected key.")
 
     def _is_signed_by(self, key: PublicKey, algorithm: str) -> bool:
         model = _REGISTRY.get_alg(algorithm)

@@ -110,6 +110,15 @@ def load_public_key(path: Path) -> PublicKey:
     raise Invalid(_SUPPORTED)
 
 
+def load_public_keys(path: Path) -> list[PublicKey]:
+    """The same, or every key of a JWK Set such as /jwks.json."""
+    raw = _read(path)
+    members = {} if b"-----BEGIN" in raw else strict_json.load_object(raw, str(path))
+    if isinstance(members.get("keys"), list):
+        return [public_key(each) for each in members["keys"]]
+    return [load_public_key(path)]
+
+
 def _read(path: Path) -> bytes:
     try:
         return path.read_bytes()

@@ -6,16 +6,13 @@ from typing import Any
 
 from mcp_types import CallToolResult, TextContent, ToolAnnotations
 
+from sayso import relaying
 from sayso.strict_json import Object
-
-# A result whose only member is this holds another MCP server's answer, to be handed on as it is.
-RELAYED = "mcp_result"
 
 
 def relayed(result: Any) -> CallToolResult | None:
-    if isinstance(result, dict) and result.keys() == {RELAYED}:
-        return CallToolResult.model_validate(result[RELAYED])
-    return None
+    answer = relaying.unwrap(result)
+    return None if answer is None else CallToolResult.model_validate(answer)
 
 
 def of_json(value: Any, meta: Object | None = None) -> CallToolResult:

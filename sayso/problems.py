@@ -59,6 +59,11 @@ CATALOGUE = {
         "The token was issued for something else",
         "Execute with the token from this proposal's own approval.",
     ),
+    "votes-not-verified": Kind(
+        403,
+        "The API could not verify the votes itself",
+        "Nothing was executed. Do not retry, and tell the people who run this API.",
+    ),
     "origin-not-allowed": Kind(403, "Another site's page may not call this", "Call it directly."),
     "not-found": Kind(404, "Not found", "Check the path and the id."),
     "method-not-allowed": Kind(405, "Method not allowed", "Use a method from the Allow header."),

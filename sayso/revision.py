@@ -21,6 +21,7 @@ MAX_SUMMARY_BYTES = 1024
 MAX_DEPTH = 12
 MAX_NOTE = 1000
 MAX_TITLE = 500
+ERASED = "(erased)"
 
 _TYPE = "sayso-revision+jwt"
 
@@ -95,9 +96,12 @@ class Revision(_Strict):
         return revision._written_as(text.decode())
 
     @classmethod
-    def restore(cls, text: str) -> Self:
+    def restore(cls, text: str, fingerprint: str | None = None) -> Self:
         """From our own storage, where `text` was put after it was checked."""
-        return cls.model_validate_json(text)._written_as(text)
+        revision = cls.model_validate_json(text)._written_as(text)
+        if fingerprint and revision.title == ERASED:
+            vars(revision)["fingerprint"] = fingerprint
+        return revision
 
     def _written_as(self, text: str) -> Self:
         vars(self)["text"] = text
@@ -125,6 +129,12 @@ class Revision(_Strict):
     def expiry(self) -> int:
         return from_rfc3339(self.expires_at)
 
+    def erased(self) -> "Revision":
+        """What retention leaves. It no longer has the fingerprint, which is stored beside it."""
+        person = self.on_behalf_of and {"iss": ERASED, "sub": ERASED}
+        left = {"title": ERASED, "summary": {}, "terms": {}, "note": None, "on_behalf_of": person}
+        return Revision.read(self.model_dump() | left)
+
     def title_in(self, language: str) -> str:
         return title_in(self.title, language)
 
@@ -151,20 +161,21 @@ def title_in(title: str | Mapping[str, str], language: str) -> str:
 
 
 def verify(
-    signed: str, resource: str, keys: Iterable[PublicKey], issuer: str, now: float
+    signed: str, resource: str, keys: Iterable[PublicKey], issuer: str, now: float | None
 ) -> Revision:
-    """The revision in `signed`, if `resource` signed it for `issuer` and it is still current."""
+    """The revision in `signed`, if `resource` signed it for `issuer` and it is current at `now`."""
     unverified = jose.parse(signed, "The signed revision", MAX_SIGNED_BYTES)
     unverified.check_type(_TYPE)
     claims = unverified.verify(keys)
     claims.expect("iss", resource)
     claims.expect("aud", issuer)
     claims.time("iat")
-    claims.check_lifetime(now)
+    if now is not None:
+        claims.check_lifetime(now)
     revision = Revision.read(claims.members.get("revision"))
     if revision.resource != resource or revision.stated_by == "server":
         raise claims.fault("is not stated by the resource that signed it")
-    if revision.expiry <= now:
+    if now is not None and revision.expiry <= now:
         raise claims.fault("has expired")
     return revision
 

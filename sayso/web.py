@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso import urls
 from sayso.errors import Invalid
-from sayso.ids import new_id
+from sayso.ids import new_request_id
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
@@ -35,7 +35,7 @@ class CommonHeaders:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Never taken from the request: a caller must not choose what the audit log files it under.
-        scope["sayso.request_id"] = correlation_id = new_id("req")
+        scope["sayso.request_id"] = correlation_id = new_request_id()
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":

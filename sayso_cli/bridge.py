@@ -64,8 +64,11 @@ class Bridge:
             async with asyncio.timeout(ANSWER_WITHIN):
                 return await self._use(params.name, dict(params.arguments or {}))
         except TimeoutError:
-            detail = "There was no answer in time. Repeat the same call to learn how it ended."
-            return mcp_results.of_text(f"Wait. {detail}", {"status": "unconfirmed"}, is_error=True)
+            offer = self._offers.get(params.name)
+            said = "Wait. There was no answer in time. Repeat the same call to learn how it ended."
+            if offer and offer.risk == "reversible_write":  # a repeat would have another key
+                said = "Stop. There was no answer, and it may have been done. Do not repeat it."
+            return mcp_results.of_text(said, {"status": "unconfirmed"}, is_error=True)
         except AgentError as error:
             known = {**error.problem, "reason": error.reason, "detail": str(error)}
             return mcp_results.of_text(error.for_model(), known, is_error=True)
@@ -120,12 +123,18 @@ def _described(offer: Offer) -> types.Tool:
 
 def _as_result(action: str, outcome: Outcome) -> types.CallToolResult:
     relayed, proposal_id = mcp_results.relayed(outcome.result), outcome.proposal_id
-    if relayed and not outcome.is_repeat:
+    if relayed:
+        note = f"Not run now. The same call was made earlier. {_how_to_repeat(outcome)}"
+        relayed.content[:0] = [types.TextContent(text=note)] * outcome.is_repeat
         return relayed
     text = outcome.for_model()
     if outcome.status == "pending":
         text += f'\nThen call sayso_wait with tool "{action}" and proposal_id "{proposal_id}".'
     if outcome.is_repeat and outcome.status != "unconfirmed":
-        text += f'\nOnly if the user wants it done once more, add {REPEAT}: "{proposal_id}".'
+        text += f"\n{_how_to_repeat(outcome)}"
     known = {name: value for name, value in asdict(outcome).items() if value not in (None, {})}
     return mcp_results.of_text(text, known, is_error=outcome.status in ("refused", "unconfirmed"))
+
+
+def _how_to_repeat(outcome: Outcome) -> str:
+    return f'If it is meant to be done once more, add {REPEAT}: "{outcome.proposal_id}".'

@@ -10,6 +10,11 @@ COMMANDS = {
     "demo": "Watch an agent buy stock, with you as the approver.",
     "ask": "Propose an action from a script, and run it once a person approves.",
     "mcp": "Bring approvals to an MCP host, or put them in front of an MCP server.",
+    "people": "Invite approvers, and give or take their roles.",
+    "approvals": "List, show and revoke approvals, and write their receipts.",
+    "audit": "Verify, read and export the audit logs, and erase old content.",
+    "verify": "Check a receipt, with no network and no database.",
+    "drill": "Poison a catalog, set an agent to work, and count what got through.",
     "guard": "Look after a guarded API: its worker, and what it could not confirm.",
 }
 
@@ -29,16 +34,35 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        from sayso import ConfigError
-        from sayso.agent import AgentError
-        from sayso.problems import Problem
-
         try:
             return super().invoke(ctx)
-        except (ConfigError, AgentError) as fault:
-            raise click.ClickException(str(fault)) from None
-        except Problem as problem:
-            raise click.ClickException(f"{problem.kind.title}.") from None
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as failure:
+            if cause := _in_words(failure):
+                raise click.ClickException(cause) from None
+            raise
+
+
+def _in_words(failure: Exception) -> str | None:
+    """None for a fault of ours, which is better shown with its traceback."""
+    from sqlalchemy.exc import DBAPIError
+
+    from authz_server.refusal import Refusal
+    from sayso.agent import AgentError
+    from sayso.errors import ConfigError, Invalid
+    from sayso.problems import Problem
+
+    match failure:
+        case ConfigError() | AgentError() | Invalid():
+            return str(failure)
+        case Refusal():
+            return failure.description
+        case Problem():
+            return f"{failure.kind.title}."
+        case DBAPIError():
+            return f"The database cannot be used: {str(failure.orig).strip().splitlines()[0]}"
+    return None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

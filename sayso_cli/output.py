@@ -1,8 +1,13 @@
 """Tables for people, and JSON for scripts."""
 
+import io
 import json
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
+from pathlib import Path
+from typing import TextIO
 
 import click
 
@@ -21,8 +26,31 @@ def show_rows(rows: Sequence[Mapping[str, object]], *, as_json: bool, if_none: s
         click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
+def show(for_a_person: str, for_a_script: object, *, as_json: bool) -> None:
+    if as_json:
+        show_json(for_a_script)
+    else:
+        click.echo(for_a_person)
+
+
 def show_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, default=datetime.isoformat))
+
+
+@contextmanager
+def text_file(path: Path | None) -> Iterator[TextIO]:
+    """In UTF-8, with line endings left as they are written. None is standard output."""
+    if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        yield sys.stdout
+        return
+    try:
+        out = path.open("w", encoding="utf-8", newline="")
+    except OSError as fault:
+        raise click.ClickException(f"Cannot write {path}: {fault.strerror}.") from None
+    with out:
+        yield out
 
 
 def printable(text: str) -> str:

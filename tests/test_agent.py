@@ -251,6 +251,14 @@ def test_a_model_is_told_whether_to_wait_correct_or_stop(world):
 
 
 @pytest.mark.sqlite_only
+def test_arguments_that_are_not_json_are_the_models_to_correct(world):
+    for wrong in (float("nan"), "\ud800"):
+        with pytest.raises(AgentError) as refused:
+            world.agent().run("purchase", order_of(wrong), key="k")
+        assert refused.value.for_model().startswith("Correct")
+
+
+@pytest.mark.sqlite_only
 def test_an_outcome_that_only_the_server_has_is_unconfirmed_and_never_refused(world):
     agent = world.agent()
     world.person("ana").decide(agent.run("purchase", order_of(), key="k").approval_uri, "approve")

@@ -4,7 +4,6 @@ import logging
 
 import pytest
 
-from sayso.storage.audit import MAX_ANONYMOUS_PER_MINUTE
 from tests.support.wire import error, ok, problem
 
 
@@ -29,6 +28,12 @@ def test_both_logs_tell_a_purchases_story(world, agent):
     assert spent["request_id"] == response.headers["X-Request-Id"]
     assert spent["credential"] == agent.proof_key.thumbprint()
     assert spent["token_id"] == story("server")["token", "issued"]["token_id"]
+    for part in ("server", "api"):
+        facts = ("object_id", "revision", "tool", "risk", "tenant")
+        assert {tuple(row[name] for name in facts) for row in story(part).values()} == {
+            (purchase.proposal["id"], "1", "purchase", "high_impact", "acme")
+        }
+    assert story("server")["approval", "pending"]["credential"] == agent.key.thumbprint()
     assert spent["approval_id"] == purchase.request["approval_id"]
     assert spent["idempotency_key"] == purchase.proposal["idempotency_key"]
 
@@ -43,7 +48,8 @@ def test_each_refusal_is_one_row_under_its_request_id(world, agent):
         ("api", thief.execute(purchase.proposal, purchase.token), "invalid-token"),
         ("api", agent.propose(1000), "amount-over-limit"),
     ):
-        assert [row["outcome"] for row in world.audit(part, response)] == [outcome]
+        [row] = world.audit(part, response)
+        assert (row["outcome"], row["response"]) == (outcome, str(response.status_code))
 
 
 def test_the_server_does_nothing_that_it_cannot_log(world, agent):
@@ -86,31 +92,39 @@ def test_no_secret_is_stored_or_logged(world, agent, caplog):
     secrets = [purchase.token, purchase.request["auth_req_id"], world.folder.password("bruno")]
     secrets.append(world.person("ana").http.cookies["sayso"])
 
-    everything = caplog.text
-    for part in ("server", "api"):
-        with world.engines[part].connect() as db:
-            names = db.dialect.get_table_names(db)
-        everything += repr([world.sql(part, f"SELECT * FROM {name}") for name in names])
+    everything = caplog.text + world.everything_stored()
 
     assert purchase.proposal["fingerprint"] in everything
     assert [secret for secret in secrets if secret in everything] == []
 
 
 @pytest.mark.sqlite_only
-def test_strangers_cannot_fill_the_log(world):
+def test_strangers_cannot_fill_either_log_even_with_a_token_that_they_overheard(
+    world, agent, monkeypatch
+):
+    monkeypatch.setattr("sayso.storage.audit.MAX_ANONYMOUS_PER_MINUTE", 3)
+    monkeypatch.setattr("sayso.storage.audit.MAX_ANONYMOUS_PER_DAY", 5)
     world.clock.freeze()
-    before = len(world.audit("server"))
+    world.clock.advance(-world.clock() % 86400)
+    overheard, rows = {"Authorization": f"DPoP {agent.scoped_token()}"}, []
 
-    for _ in range(MAX_ANONYMOUS_PER_MINUTE + 20):
-        world.http.post(f"{world.issuer}/oauth/token")
+    for _ in range(3):
+        before = len(world.audit("server")), len(world.audit("api"))
+        for _ in range(4):
+            world.http.post(f"{world.issuer}/oauth/token")
+            world.http.get(f"{world.resource}/catalog", headers=overheard)
+        rows.append((len(world.audit("server")) - before[0], len(world.audit("api")) - before[1]))
+        world.clock.advance(60)
 
-    assert len(world.audit("server")) - before == MAX_ANONYMOUS_PER_MINUTE
+    assert rows == [(3, 3), (2, 2), (0, 0)]
 
 
 @pytest.mark.sqlite_only
 def test_noise_does_not_hide_a_stolen_token(world, agent, monkeypatch):
-    monkeypatch.setattr("sayso.storage.audit.MAX_ANONYMOUS_PER_MINUTE", 0)
+    monkeypatch.setattr("sayso.storage.audit.MAX_ANONYMOUS_PER_MINUTE", 1)
+    world.clock.freeze()
     purchase = agent.redeemed()
+    world.http.get(f"{world.resource}/catalog")
 
     stolen = world.client("other-agent").execute(purchase.proposal, purchase.token)
 

@@ -35,6 +35,7 @@ class Setup(ExitStack):
     def __init__(self, world, folder):
         super().__init__()
         self.world, self.folder, self.file = world, folder, folder / "gateway.toml"
+        self.session = "first"
         rule = '[[types.files_write.rules]]\nrole = "purchasing"\nmethod = "session"'
         edits = [('["purchase"', '["files_write"'), ('"catalog:read"', '"files:call"')]
         world.restart_server(replace=edits, add=rule)
@@ -72,7 +73,11 @@ class Setup(ExitStack):
             if request.method == "POST" and request.headers.get("X-Key") == "secret":
                 text = upstream.answer(await request.json(), self.folder)
                 status = 200 if text else 202
-            await Response(text, status, media_type="application/json")(scope, receive, send)
+            if request.headers.get("Mcp-Session-Id", self.session) != self.session:
+                status, text = 404, None
+            await Response(text, status, {"Mcp-Session-Id": self.session}, "application/json")(
+                scope, receive, send
+            )
 
         self.world.sites["spare"].app = serve
         return {"url": self.world.sites["spare"].url + "/mcp", "headers": {"X-Key": "secret"}}
@@ -130,7 +135,7 @@ def test_three_commands_guard_the_reference_filesystem_server(tmp_path):
         assert "Successfully wrote" in text_of(wait_for(host, "write_file", approved))
         assert note.read_text() == "b"
         note.write_text("edited by hand")
-        assert "nothing new" in text_of(
+        assert "Not run now" in text_of(
             host.call("write_file", {"path": str(note), "content": "b"})
         )
 
@@ -194,7 +199,15 @@ def test_a_tool_that_changes_stops_until_it_is_pinned_again(setup):
     ("over", "causes"),
     [
         ("stdio", {"die": "has exited", "hang": "did not answer in 1 s", "garbage": "not MCP"}),
-        ("stdio", {"huge": "more than", "nonsense": "not valid MCP", "error": "It broke"}),
+        (
+            "stdio",
+            {
+                "flood": "floods",
+                "huge": "more than",
+                "nonsense": "not valid MCP",
+                "error": "It broke",
+            },
+        ),
         (
             "http",
             {"huge": "more than", "garbage": "upstream", "hang": "upstream", "error": "It broke"},
@@ -226,6 +239,25 @@ def test_a_call_with_no_answer_is_unconfirmed_and_never_sent_again(world, setup,
     assert len(setup.calls()) == 1
     listed = CliRunner().invoke(main, ["guard", "--gateway", str(setup.file), "list"])
     assert "Call files_write at files" in listed.output and "send got no answer" in listed.output
+
+
+def test_a_repeat_gets_the_earlier_answer_with_its_error_unless_another_call_came_between(setup):
+    host = setup.start(STDIO)
+    wait_for(host, "files_write", setup.approved(host, then="fail"))
+
+    repeat = host.call("files_write", {"text": "hello", "then": "fail"})
+    wait_for(host, "files_write", setup.approved(host))
+
+    assert repeat.is_error and text_of(repeat).startswith("Not run now.")
+    assert text_of(host.call("files_write", {"text": "hello", "then": "fail"})).startswith("Wait.")
+
+
+def test_an_upstream_that_has_forgotten_our_session_is_connected_to_anew(world, setup):
+    host = setup.start(setup.over_http())
+    host.call("look", {"text": ""})
+    pending, setup.session = setup.approved(host), "second"
+
+    assert text_of(wait_for(host, "files_write", pending)) == "hello"
 
 
 def test_a_call_that_could_not_be_sent_has_failed(world, setup):

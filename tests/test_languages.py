@@ -17,7 +17,10 @@ SOURCES = [
         ROOT / "authz_server" / name
         for name in ("server.py", "oauth/details.py", "delivery/notice.py")
     ),
-    *(ROOT / "authz_server/approvals" / name for name in ("voting.py", "standing.py")),
+    *(
+        ROOT / "authz_server/approvals" / name
+        for name in ("voting.py", "standing.py", "receipts.py")
+    ),
 ]
 
 

@@ -150,6 +150,7 @@ def test_a_denial_is_final_with_its_comment_and_prompts_once(world):
     with bridged(world.agent(kind=AsyncAgent)) as host:
         pending = host.call("purchase", order_of()).structured_content
         world.person("ana").decide(pending["approval_uri"], "deny", "Too many.")
+        host.call("sayso_cancel", {"tool": "purchase", "proposal_id": pending["proposal_id"]})
         insisting = order_of(sayso_repeat_after=pending["proposal_id"])
 
         for denied in (host.call("purchase", each) for each in [order_of(), insisting] * 2):

@@ -70,8 +70,10 @@ class Approval:
     created_at: float
     changed_at: float
     approved_at: int | None = None
+    claimed_at: int | None = None
+    claimed_with: str | None = None  # the token's id
     stopped: bool = False
-    reason: str | None = None  # who revoked or stopped it: "approver", "client" or "policy"
+    reason: str | None = None  # who revoked or stopped it: approver, client, operator or policy
     comment: str | None = None
     execution_id: str | None = None
 
@@ -110,7 +112,10 @@ class Approval:
         return {
             "tenant": self.tenant,
             "approval_id": self.id,
+            "tool": self.type,
+            "risk": "high_impact",
             "object_id": self.identifier,
+            "revision": str(self.revision),
             "fingerprint": self.fingerprint,
             "policy_version": self.policy_version,
         }
@@ -126,6 +131,7 @@ class Vote:
     authenticated_at: int
     cast_at: float
     passkey_was_removed: bool
+    evidence: Object | None
 
 
 def locked(tx: Tx, approval_id: str) -> Approval | None:
@@ -151,7 +157,9 @@ def newest_id(tx: Tx, fingerprint: str) -> str | None:
 
 
 def revision_of(tx: Tx, approval: Approval) -> Revision:
-    return Revision.restore(_DOCUMENT.scalar(tx.db, fingerprint=approval.fingerprint))
+    return Revision.restore(
+        _DOCUMENT.scalar(tx.db, fingerprint=approval.fingerprint), approval.fingerprint
+    )
 
 
 def requester_of(tx: Tx, revision: Revision) -> Person | None:
@@ -171,6 +179,7 @@ def votes_on(tx: Tx, approval: Approval) -> list[Vote]:
             amr=row.amr,
             authenticated_at=row.authenticated_at,
             cast_at=row.cast_at,
+            evidence=row.evidence,
             passkey_was_removed=row.removed_at is not None,
         )
         for row in _VOTES.all(tx.db, id=approval.id)

@@ -177,7 +177,7 @@ def _store(tx: Tx, approval: Approval, asked: Ask) -> None:
     fingerprint = approval.fingerprint
     if not tx.db.scalar(select(revisions.c.fingerprint).filter_by(fingerprint=fingerprint)):
         revision = asked.revision
-        row = {"document": revision.text, "signed": asked.signed_revision}
+        row = {"document": revision.text, "signed": asked.signed_revision, "erased": False}
         heading = {"title": revision.title, "summary": revision.summary}
         tx.db.execute(insert(revisions), {"fingerprint": fingerprint, "heading": heading, **row})
     tx.db.execute(insert(approvals), vars(approval))

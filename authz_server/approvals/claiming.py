@@ -7,24 +7,25 @@ from sayso.access_token import AccessToken
 from sayso.strict_json import Object
 
 
-def claim(tx: Tx, resource: str, token: AccessToken) -> Object:
+def claim(tx: Tx, resource: str, token: AccessToken, *, with_votes: bool) -> Object:
     """Move `approved` to `claimed`. Repeating it is safe: the resource spends the one use."""
     tx.trail.token_id = token.id
     if token.audience != resource or not token.approval_id or token.details is None:
         return refused(tx, {"reason": "invalid_token"})
     if not (found := lifecycle.find(tx, token.approval_id)):
         return refused(tx, {"reason": "invalid_token"})
-    approval, _ = entitlement.recheck(tx, found)
+    approval, votes = entitlement.recheck(tx, found)
     note_in_trail(tx, approval)
     if not approval.is_usable(tx.now):
         return refused(tx, approval.why_unusable())
     if token.expires_at <= tx.now:
         return refused(tx, {"reason": "token_expired"})
     if approval.state == "approved":
-        states.move(tx, approval, "claimed")
+        states.move(tx, approval, "claimed", claimed_at=int(tx.now), claimed_with=token.id)
     else:
         tx.audit("claim", "repeated")
-    return {"active": True, "fingerprint": approval.fingerprint}
+    signed = {"votes": [each.evidence for each in votes if each.evidence]} if with_votes else {}
+    return {"active": True, "fingerprint": approval.fingerprint, **signed}
 
 
 def refused(tx: Tx, why: Object) -> Object:

@@ -52,7 +52,7 @@ def redeem(tx: Tx, poll: Poll) -> Granted | Undecided:
         raise _already_redeemed()
     if approval.stated_by == "server":
         # No API claims a sign-in's token, so from here on `revoked` could not be relied on.
-        approval = states.move(tx, approval, "claimed")
+        approval = states.move(tx, approval, "claimed", claimed_at=int(tx.now))
     registered = ["openid", *tx.config.clients[approval.client_id].scopes]
     scope = " ".join(name for name in request.scope.split() if name in registered)
     return Granted(approval, _details(approval, revision_of(tx, approval)), votes, subject, scope)

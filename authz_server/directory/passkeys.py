@@ -29,6 +29,14 @@ def of(tx: Tx, person_id: str) -> list[Passkey]:
     return [Passkey(**row._asdict()) for row in tx.db.execute(query.order_by("created_at"))]
 
 
+def public_keys(tx: Tx) -> dict[str, list[str]]:
+    """Everyone's, by person."""
+    held: dict[str, list[str]] = {}
+    for row in tx.db.execute(select(passkeys).filter_by(removed_at=None).order_by("created_at")):
+        held.setdefault(row.person_id, []).append(row.public_key)
+    return held
+
+
 def find(tx: Tx, passkey_id: str) -> Passkey | None:
     """Locked against another use or a removal, but not against a vote that refers to it."""
     query = (

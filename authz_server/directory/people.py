@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, delete, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, true, update
 
 from authz_server.config import PERSON_ID_KIND
-from authz_server.store.tables import identities, invitations, people, roles, sessions
+from authz_server.store.tables import identities, invitations, passkeys, people, roles, sessions
 from authz_server.store.transaction import Tx
 from sayso.errors import Invalid
 from sayso.ids import digest, new_id
+from sayso.revision import ERASED
 from sayso.storage.prepared import Prepared
 
 # No "@", ":" or "{", so that a login_hint can be read in only one way.
@@ -74,6 +75,16 @@ def by_identity(tx: Tx, issuer: str, subject: str) -> Person | None:
         return _only(tx, (people.c.id == subject) | (people.c.username == subject))
     linked = select(identities.c.person_id).filter_by(issuer=issuer, subject=subject)
     return _only(tx, people.c.id.in_(linked))
+
+
+def everyone(tx: Tx) -> list[Person]:
+    return _all(tx, true())
+
+
+def granted_by_operator(tx: Tx, person_id: str) -> set[str]:
+    return set(
+        tx.db.scalars(select(roles.c.role).filter_by(person_id=person_id, granted_by=_OPERATOR))
+    )
 
 
 def granted(tx: Tx, tenant: str, role: str) -> list[Person]:
@@ -168,7 +179,23 @@ def set_roles(tx: Tx, person_id: str, held: Iterable[str]) -> None:
     tx.db.execute(delete(roles).filter_by(**source))
     for role in names:
         tx.db.execute(insert(roles).values(role=role, granted_at=int(tx.now), **source))
-    tx.audit("person", "roles-set", " ".join(names), person_id=person_id)
+    _audit(tx, person_id, "roles-set", " ".join(names))
+
+
+def erase(tx: Tx, person_id: str) -> None:
+    """All that says who they were. Their id stays, in votes and in the audit log."""
+    set_disabled(tx, person_id, True)
+    for table in (identities, roles):
+        tx.db.execute(delete(table).filter_by(person_id=person_id))
+    theirs = update(passkeys).filter_by(person_id=person_id)
+    tx.db.execute(
+        theirs.values(name="", removed_at=func.coalesce(passkeys.c.removed_at, int(tx.now)))
+    )
+    gone = dict.fromkeys(("email", "provider_email", "named_by", "password_hash"))
+    # No username can begin as an id does, so this one cannot clash.
+    left = {**gone, "username": person_id, "name": ERASED}
+    tx.db.execute(update(people).filter_by(id=person_id).values(left))
+    _audit(tx, person_id, "erased")
 
 
 def set_disabled(tx: Tx, person_id: str, disabled: bool) -> None:
@@ -176,7 +203,13 @@ def set_disabled(tx: Tx, person_id: str, disabled: bool) -> None:
     if disabled:  # so that enabling them again does not bring an old session or link back
         for table in (invitations, sessions):
             tx.db.execute(delete(table).filter_by(person_id=person_id))
-    tx.audit("person", "disabled" if disabled else "enabled", person_id=person_id)
+    _audit(tx, person_id, "disabled" if disabled else "enabled")
+
+
+def _audit(tx: Tx, person_id: str, outcome: str, detail: str | None = None) -> None:
+    """Under their tenant, where its auditors will find it."""
+    tenant = tx.db.scalar(select(people.c.tenant).filter_by(id=person_id))
+    tx.audit("person", outcome, detail, person_id=person_id, tenant=tenant)
 
 
 def link(tx: Tx, person_id: str, issuer: str, subject: str) -> None:

@@ -36,7 +36,8 @@ class Call:
     _unspent: list[tuple[SingleUse, Refusal]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.trail.client_id, self.trail.credential = self.party.id, self.party.auth_method
+        self.trail.client_id = self.party.id
+        self.trail.credential = self.oauth.signed_by or self.party.auth_method
         if isinstance(self.party.registration, Client):
             self.trail.tenant = self.party.registration.tenant
         if self.oauth.assertion:

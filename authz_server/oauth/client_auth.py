@@ -57,6 +57,7 @@ class FormRequest(OAuth2Request[Party, None]):
         super().__init__("POST", url, headers=headers)
         self.payload = BasicOAuth2Payload(form)
         self.assertion: SingleUse | None = None
+        self.signed_by: str | None = None  # the thumbprint of the assertion's key
 
     @property
     def form(self) -> Mapping[str, str]:
@@ -119,7 +120,7 @@ class _Assertion(PrivateKeyJWTAuthentication[Party]):
         if expires_at > self._now + MAX_ASSERTION_LIFETIME + SKEW:
             raise claims.fault(f"must expire within {MAX_ASSERTION_LIFETIME} seconds")
         once = SingleUse(digest("assertion", party.id, claims.text("jti")), expires_at)
-        vars(self._request)["assertion"] = once
+        vars(self._request).update(assertion=once, signed_by=claims.key and _thumbprint(claims.key))
         return claims.members
 
     def _verify(self, keys: list[PublicKey]) -> jose.Claims:
@@ -135,6 +136,13 @@ class _Assertion(PrivateKeyJWTAuthentication[Party]):
             audiences += [self._issuer + paths.TOKEN, self._issuer + paths.BACKCHANNEL]
             audiences.append(self._request.uri)
         return audiences
+
+
+def _thumbprint(key: PublicKey) -> str:
+    """Remembered on the key, which is one of the few in the configuration."""
+    thumbprint: str = vars(key).get("sayso_thumbprint") or key.thumbprint()
+    vars(key)["sayso_thumbprint"] = thumbprint
+    return thumbprint
 
 
 def _client_secret_basic(

@@ -47,6 +47,7 @@ def _attested(call: Call, entry: Object, resources: dict[str, Resource]) -> Revi
             revision = revisions.verify(signed, url, keys, call.config.issuer, now)
         case _:
             raise Invalid("The details need a signed_revision, and its resource in locations.")
+    call.trail.object_id, call.trail.fingerprint = revision.identifier, revision.fingerprint
     for name, signed_value in revision.reference().items():
         if canonical(entry[name]) != canonical(signed_value):
             raise Invalid(f"'{name}' disagrees with the signed revision.")

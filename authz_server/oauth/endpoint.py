@@ -37,7 +37,7 @@ class Endpoint:
         return self.path.rpartition("/")[2]
 
     async def serve(self, request: Request) -> Response:
-        trail = Trail(web.request_id(request))
+        trail = Trail(web.request_id(request), response="200")
         response: Response
         try:
             response = JSONResponse(await self._handle(await self._authenticate(request, trail)))

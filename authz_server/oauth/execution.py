@@ -18,7 +18,10 @@ async def claim(call: Call) -> Object:
     token = tokens.recognise(call.config, call.required("token"))
     if token is None:
         return await call.transact(lambda tx: claiming.refused(tx, {"reason": "invalid_token"}))
-    answer = await call.transact(lambda tx: claiming.claim(tx, resource.url, token))
+    with_votes = call.form.get("votes") == "true"
+    answer = await call.transact(
+        lambda tx: claiming.claim(tx, resource.url, token, with_votes=with_votes)
+    )
     return {**described(token), **answer} if answer["active"] else answer
 
 

@@ -1,11 +1,13 @@
 """Runs each piece of work, a plain function of a connection, as one durable transaction."""
 
 import asyncio
+import os
 import queue
 import sqlite3
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -13,6 +15,7 @@ from sqlalchemy import Connection, Engine, create_engine, event
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from sayso.errors import ConfigError
+from sayso.storage.migrate import is_current
 from sayso.storage.migrate import migrate as run_migrations
 
 T = TypeVar("T")
@@ -22,6 +25,7 @@ MAX_GROUP = 64
 MAX_WAITING = 10_000
 POOL_SIZE = 16
 WAIT_SECONDS = 10
+_HISTORY = Path(__file__).with_name("migrations"), "server_version"
 
 
 class Overloaded(Exception):
@@ -44,7 +48,16 @@ def open_database(url: str) -> Database:
 def migrate(url: str) -> None:
     engine = blocking_engine(url)
     try:
-        run_migrations(engine, Path(__file__).with_name("migrations"), "server_version")
+        run_migrations(engine, *_HISTORY)
+    finally:
+        engine.dispose()
+
+
+def check_is_current(url: str) -> None:
+    engine = blocking_engine(url)
+    try:
+        if not is_current(engine, *_HISTORY):
+            raise ConfigError("The database is not of this Sayso's format. Run `sayso migrate`.")
     finally:
         engine.dispose()
 
@@ -57,16 +70,20 @@ def blocking_engine(url: str) -> Engine:
             "PostgreSQL needs its driver: install Sayso's 'postgres' extra."
         ) from None
     if engine.dialect.name == "sqlite":
+        with suppress(OSError):  # connecting will say why. SQLite gives its other files this mode
+            os.close(os.open(str(engine.url.database), os.O_CREAT | os.O_EXCL, 0o600))
         event.listen(engine, "connect", _make_durable)
         # A deferred BEGIN fails at once when it must upgrade to a write lock that another holds.
-        event.listen(engine, "begin", _begin_writing)
+        event.listen(engine, "begin", _begin)
     return engine
 
 
-def _begin_writing(db: Connection) -> None:
+def _begin(db: Connection) -> None:
     driver: Any = db.connection.driver_connection
     try:
-        driver.execute("BEGIN IMMEDIATE")
+        driver.execute(
+            "BEGIN" if db.get_execution_options().get("reads_only") else "BEGIN IMMEDIATE"
+        )
     except sqlite3.Error as failure:
         raise OperationalError("BEGIN IMMEDIATE", None, failure) from None
 

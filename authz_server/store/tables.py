@@ -119,6 +119,7 @@ revisions = Table(
     Column("document", String, nullable=False),
     Column("signed", String),
     Column("heading", JSON, nullable=False),  # the title and summary, for lists
+    Column("erased", Boolean, nullable=False),
 )
 
 approvals = Table(
@@ -157,6 +158,8 @@ approvals = Table(
     Column("created_at", Double, nullable=False),
     Column("changed_at", Double, nullable=False, index=True),
     Column("approved_at", BigInteger),
+    Column("claimed_at", BigInteger),
+    Column("claimed_with", String),
     Column("stopped", Boolean, nullable=False),
     Column("reason", String),
     Column("comment", String),

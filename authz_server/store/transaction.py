@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection
@@ -13,7 +13,8 @@ from authz_server.store.database import blocking_engine
 from sayso.clock import Clock
 from sayso.ids import new_id
 from sayso.single_use import SingleUse
-from sayso.storage.audit import Trail
+from sayso.storage.audit import Trail, entry
+from sayso.strict_json import Object
 
 
 @dataclass
@@ -25,27 +26,30 @@ class Tx:
     # What to set going once this has committed.
     decided: list[str] = field(default_factory=list)
     has_mail: bool = False
+    _entries: list[Object] = field(default_factory=list)
 
     def audit(self, event: str, outcome: str, detail: str | None = None, **facts: Any) -> None:
-        tables.audit.write(
-            self.db,
-            self.now,
-            replace(self.trail, **facts) if facts else self.trail,
-            event,
-            outcome,
-            detail,
-        )
+        self._entries.append(entry(self.now, self.trail, event, outcome, detail) | facts)
+
+    def write_audit_rows(self, refused_with: int | None = None) -> None:
+        tables.audit.write(self.db, self._entries, refused_with)
 
     def spend(self, once: SingleUse) -> bool:
         return tables.replays.spend(self.db, once)
 
 
 @contextmanager
-def as_operator(config: Config, clock: Clock) -> Iterator[Tx]:
+def as_operator(
+    config: Config, clock: Clock, *, writes: bool = True, commits: bool = True
+) -> Iterator[Tx]:
     """A blocking transaction, for a command that runs beside the server or without it."""
     engine = blocking_engine(config.database)
     try:
-        with engine.begin() as db:
-            yield Tx(db, config, clock(), Trail(new_id("cmd")))
+        with engine.connect().execution_options(reads_only=not writes) as db:
+            db.begin()
+            yield (tx := Tx(db, config, clock(), Trail(new_id("cmd"))))
+            if writes and commits:
+                tx.write_audit_rows()
+                db.commit()
     finally:
         engine.dispose()

@@ -20,12 +20,15 @@ model = ScriptedModel(
 )
 
 
+def show(waiting: dict[str, str]) -> None:
+    print("Approve at", waiting["approval_uri"], flush=True)
+
+
 async def main() -> None:
     sayso = Agent.from_env()
-    buyer = agents.Agent("Buyer", model=model, tools=tools(sayso, thread=THREAD))
+    buyer = agents.Agent("Buyer", model=model, tools=tools(sayso, thread=THREAD, on_waiting=show))
     result = await agents.Runner.run(buyer, "Restock the boxes.")
     while result.interruptions:
-        print("Waiting for approval.", flush=True)
         saved = result.to_state().to_string()  # store it, and go on in any process
         state = await agents.RunState.from_string(buyer, saved)
         while not await release(state, sayso, thread=THREAD):  # noqa: ASYNC110

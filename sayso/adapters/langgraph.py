@@ -1,6 +1,7 @@
 """LangGraph: an action interrupts its graph until a person has decided."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -17,6 +18,7 @@ from sayso.agent.wire import Exchange
 __all__ = ["awake", "tools", "wake"]
 
 _Graph = Pregel[Any, Any, Any, Any]
+_Threads = Iterable[str | RunnableConfig]
 
 
 def tools(agent: Agent | AsyncAgent, *, wait: float = 0) -> list[BaseTool]:
@@ -25,26 +27,52 @@ def tools(agent: Agent | AsyncAgent, *, wait: float = 0) -> list[BaseTool]:
     return [_tool(toolbox, offer, wait) for offer in toolbox.offers()]
 
 
-def wake(graph: _Graph, agent: Agent | AsyncAgent, threads: Iterable[str]) -> list[str]:
-    """Resume those of the threads that wait on something now decided. Returns their ids."""
-    toolbox, woken = Toolbox(agent), []
-    for thread in threads:
-        state = graph.get_state(_config(thread))
-        if toolbox.driver.drive(_can_go_on(toolbox, thread, state)):
-            graph.invoke(None, _config(thread))
-            woken.append(thread)
-    return woken
+def wake(graph: _Graph, agent: Agent | AsyncAgent, threads: _Threads, **options: Any) -> list[str]:
+    """Resume those of the threads that wait on something now decided. Returns their ids.
+
+    A thread is its id or its whole config, and `options` go to `invoke`. One that fails does not
+    hold up the rest: the failures are raised at the end, and those threads are yours to run again.
+    """
+    toolbox, round_ = Toolbox(agent), _Round()
+    for thread, config in map(_named, threads):
+        with round_.isolating(thread):
+            if toolbox.driver.drive(_can_go_on(toolbox, thread, graph.get_state(config))):
+                graph.invoke(None, config, **options)
+                round_.woken.append(thread)
+    return round_.result()
 
 
-async def awake(graph: _Graph, agent: Agent | AsyncAgent, threads: Iterable[str]) -> list[str]:
+async def awake(
+    graph: _Graph, agent: Agent | AsyncAgent, threads: _Threads, **options: Any
+) -> list[str]:
     """`wake`, for a graph that is run with asyncio."""
-    toolbox, woken = Toolbox(agent), []
-    for thread in threads:
-        state = await graph.aget_state(_config(thread))
-        if await toolbox.driver.drive_async(_can_go_on(toolbox, thread, state)):
-            await graph.ainvoke(None, _config(thread))
-            woken.append(thread)
-    return woken
+    toolbox, round_ = Toolbox(agent), _Round()
+    for thread, config in map(_named, threads):
+        with round_.isolating(thread):
+            state = await graph.aget_state(config)
+            if await toolbox.driver.drive_async(_can_go_on(toolbox, thread, state)):
+                await graph.ainvoke(None, config, **options)
+                round_.woken.append(thread)
+    return round_.result()
+
+
+class _Round:
+    def __init__(self) -> None:
+        self.woken: list[str] = []
+        self._failures: list[Exception] = []
+
+    @contextmanager
+    def isolating(self, thread: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as failure:
+            failure.add_note(f"In thread {thread}.")
+            self._failures.append(failure)
+
+    def result(self) -> list[str]:
+        if self._failures:
+            raise ExceptionGroup("Some threads could not go on.", self._failures)
+        return self.woken
 
 
 class _Tool(StructuredTool):
@@ -114,5 +142,7 @@ def _latest_calls(thread: str, state: StateSnapshot) -> Iterator[ToolCall]:
         yield ToolCall(thread, call["id"] or "", call["name"], call["args"])
 
 
-def _config(thread: str) -> RunnableConfig:
-    return {"configurable": {"thread_id": thread}}
+def _named(thread: str | RunnableConfig) -> tuple[str, RunnableConfig]:
+    if isinstance(thread, str):
+        return thread, {"configurable": {"thread_id": thread}}
+    return str(thread["configurable"]["thread_id"]), thread

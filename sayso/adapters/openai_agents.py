@@ -1,6 +1,7 @@
 """The OpenAI Agents SDK: an action interrupts its run until a person has decided."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from agents import FunctionTool, RunContextWrapper, RunState, Tool
@@ -13,11 +14,22 @@ from sayso.errors import Invalid
 
 __all__ = ["release", "tools"]
 
+_OnWaiting = Callable[[dict[str, Any]], object]
 
-def tools(agent: Agent | AsyncAgent, *, thread: str, wait: float = 0) -> list[Tool]:
-    """`thread` names the conversation, and must be the same when it is resumed."""
+
+def tools(
+    agent: Agent | AsyncAgent,
+    *,
+    thread: str,
+    wait: float = 0,
+    on_waiting: _OnWaiting = lambda _: None,
+) -> list[Tool]:
+    """`thread` names the conversation, and must be the same when it is resumed.
+
+    `on_waiting` is given the link and the code of each call that interrupts the run.
+    """
     toolbox = Toolbox(agent)
-    return [_tool(toolbox, offer, thread, wait) for offer in toolbox.offers()]
+    return [_tool(toolbox, offer, thread, wait, on_waiting) for offer in toolbox.offers()]
 
 
 async def release(state: RunState[Any, Any], agent: Agent | AsyncAgent, *, thread: str) -> bool:
@@ -36,20 +48,27 @@ async def release(state: RunState[Any, Any], agent: Agent | AsyncAgent, *, threa
     return is_any
 
 
-def _tool(toolbox: Toolbox, offer: Offer, thread: str, wait: float) -> FunctionTool:
-    async def use(call_id: str, args: dict[str, Any], seconds: float) -> Reply:
+def _tool(
+    toolbox: Toolbox, offer: Offer, thread: str, wait: float, on_waiting: _OnWaiting
+) -> FunctionTool:
+    async def use(call_id: str, args: dict[str, Any], *, executes: bool) -> Reply:
         call = ToolCall(thread, call_id, offer.name, args)
-        return await toolbox.driver.drive_async(toolbox.use(offer, call, seconds))
+        return await toolbox.driver.drive_async(
+            toolbox.use(offer, call, 0 if executes else wait, executes=executes)
+        )
 
     async def must_wait(_: RunContextWrapper[Any], args: dict[str, Any], call_id: str) -> bool:
-        return (await use(call_id, args, wait)).waiting is not None
+        # It only asks: the SDK's own guardrails come between this and `invoke`.
+        if waiting := (await use(call_id, args, executes=False)).waiting:
+            on_waiting(waiting)
+        return waiting is not None
 
     async def invoke(context: ToolContext[Any], arguments: str) -> str:
         try:
             args = strict_json.load_object(arguments or "{}", "The call")
         except Invalid as fault:
-            return f"Correct the request. Nothing was done. {fault}"
-        return (await use(context.tool_call_id, args, 0)).text
+            return f"Correct the request. This call did nothing. {fault}"
+        return (await use(context.tool_call_id, args, executes=True)).text
 
     return FunctionTool(
         name=offer.name,

@@ -3,9 +3,12 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from sayso import relaying
 from sayso.agent import Agent, AgentError, AsyncAgent, Offer, Outcome
+from sayso.agent.flow import Flow
 from sayso.agent.wire import Exchange
 from sayso.ids import digest
 
@@ -39,19 +42,25 @@ class Toolbox:
     def offers(self) -> list[Offer]:
         return self.driver.drive(self._agent._steps.offered())
 
-    def use(self, offer: Offer, call: ToolCall, wait: float) -> Exchange[Reply]:
+    def use(
+        self, offer: Offer, call: ToolCall, wait: float, *, executes: bool = True
+    ) -> Exchange[Reply]:
         """An action with no verdict raises, so that the run is repeated with the same key."""
-        if offer.needs_approval:
-            outcome = yield from self._agent._run(
-                call.name, call.args, call.key, wait, "role:*", None
-            )
-            is_error = outcome.status in ("refused", "unconfirmed")
-            return Reply(outcome.for_model(), is_error, _waiting(call, outcome))
+        steps = self._agent._steps
         try:
-            result = yield from self._agent._steps.call(call.name, call.args, call.key)
+            if not offer.needs_approval:
+                result = yield from steps.call(call.name, call.args, call.key)
+                return Reply(json.dumps(result, ensure_ascii=False), relaying.is_error(result))
+            propose = partial(steps.propose, call.name, call.args, call.key)
+            outcome = yield from Flow(
+                steps, propose, "role:*", None, steps.wire.clock() + wait, executes
+            ).run()
         except AgentError as error:
+            if offer.needs_approval and error.reason != "invalid-request":
+                raise
             return Reply(error.for_model(), is_error=True)
-        return Reply(json.dumps(result, ensure_ascii=False))
+        is_error = outcome.status in ("refused", "unconfirmed") or relaying.is_error(outcome.result)
+        return Reply(outcome.for_model(), is_error, _waiting(call, outcome))
 
     def status(self, call: ToolCall) -> Exchange[str | None]:
         """Its proposal's status, with nobody asked and nothing run. None if it is not an action."""
@@ -60,12 +69,17 @@ class Toolbox:
             yield from steps.offered()
         if call.name not in steps.cache.metadata.get("sayso_actions", {}):
             return None
-        answer = yield from steps.propose(call.name, call.args, call.key)
+        try:
+            answer = yield from steps.propose(call.name, call.args, call.key)
+        except AgentError as error:
+            if error.reason != "invalid-request":
+                raise
+            return "refused"
         return str(answer.body["status"]) if answer.ok else "refused"
 
 
 def _waiting(call: ToolCall, outcome: Outcome) -> dict[str, Any] | None:
-    if outcome.status != "pending":
+    if outcome.status != "pending" or outcome.reason == "approved":
         return None
     return {
         "action": call.name,

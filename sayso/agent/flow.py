@@ -36,6 +36,7 @@ class Flow:
     approver: str
     message: str | None
     wait_until: float
+    executes: bool = True  # if not, it stops once approved, as `pending` with that reason
 
     def run(self) -> Exchange[Outcome]:
         try:
@@ -87,6 +88,8 @@ class Flow:
         redeemed = yield from self._poll(request)
         if _is_pending(redeemed):
             outcome = _pending("A person has been asked.")
+        elif redeemed.ok and not self.executes:
+            outcome = replace(_pending("It is approved."), reason="approved")
         elif redeemed.ok:
             outcome = yield from self._execute(proposal, bound_token(redeemed.body))
         else:

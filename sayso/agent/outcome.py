@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from sayso import relaying
+
 # Other arguments could succeed. Every other refusal is final.
 _CORRECTABLE = (
     "invalid-request",
@@ -51,6 +53,8 @@ class Outcome:
 
     def for_model(self) -> str:
         """A few sentences that begin with what to do: Done, Wait, Correct or Stop."""
+        if self.status == "done" and relaying.is_error(self.result):
+            return f"Stop. It was called, and the tool failed.{_quoted(' Result', self.result)}"
         if self.status == "done":
             return f"Done. {self._how_it_was_done()}{_quoted(' Result', self.result)}"
         if self.status == "pending":
@@ -91,12 +95,16 @@ class AgentError(Exception):
     def for_model(self) -> str:
         if self.reason in _CORRECTABLE:
             return _correction(str(self), self.problem)
+        if self.reason == "upstream-failed":
+            return f"Wait. {self}"
         return f"Stop. {self} Do not work around it. Tell the user."
 
 
 def _correction(detail: str, problem: Mapping[str, Any]) -> str:
     hints = {name: problem[name] for name in _HINT_MEMBERS if name in problem}
-    return f"Correct the request. Nothing was done. {detail}{_quoted(' Details', hints or None)}"
+    return (
+        f"Correct the request. This call did nothing. {detail}{_quoted(' Details', hints or None)}"
+    )
 
 
 def _quoted(label: str, value: Any) -> str:

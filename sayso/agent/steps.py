@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from sayso import paths
+from sayso import paths, strict_json
 from sayso.agent.outcome import AgentError, Offer
 from sayso.agent.wire import Answer, Exchange, Wire
+from sayso.errors import Invalid
 from sayso.ids import digest, new_secret
 from sayso.oauth_client import CIBA_GRANT
 from sayso.strict_json import Object
@@ -115,6 +116,7 @@ class Steps:
     def _as_client(
         self, method: str, url: str, headers: Mapping[str, str] | None = None, **content: Any
     ) -> Exchange[Answer]:
+        _check_is_json(content.get("json") or content.get("params"))
         content["headers"] = {**self.session, **(headers or {})}
         answer = yield from self.wire.api(method, url, (yield from self.client_token()), **content)
         if answer.code != "invalid-token":
@@ -168,6 +170,13 @@ def bound_token(issued: Object) -> str:
     return str(issued["access_token"])
 
 
+def _check_is_json(arguments: object) -> None:
+    try:
+        strict_json.check(arguments)
+    except Invalid as fault:
+        raise AgentError(f"An argument {fault}", reason="invalid-request") from None
+
+
 def _keyed(key: str) -> dict[str, str]:
     """Hashed, so that any text will do as a key and none of it reaches the API's logs."""
     return {"Idempotency-Key": f'"{digest(key)}"'}
@@ -175,6 +184,6 @@ def _keyed(key: str) -> dict[str, str]:
 
 def _segment(value: object) -> str:
     """A model chose the value, so it must not be able to steer the request to another path."""
-    if str(value) in ("", ".", "..") or "/" in str(value):
+    if str(value) in ("", ".", "..") or "/" in str(value) or not str(value).isprintable():
         raise AgentError("That cannot be part of a path.", reason="invalid-request")
     return quote(str(value), safe="")

@@ -4,6 +4,7 @@ from sayso.guard.breaker import Breaker
 from sayso.guard.guard import Guard
 from sayso.guard.hooks import Caller, Draft, NotFound, Person, Refuse, Run, Unconfirmed
 from sayso.guard.limits import Limit
+from sayso.guard.pinning import Pinned
 
 __all__ = [
     "Breaker",
@@ -13,6 +14,7 @@ __all__ = [
     "Limit",
     "NotFound",
     "Person",
+    "Pinned",
     "Refuse",
     "Run",
     "Unconfirmed",

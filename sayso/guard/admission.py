@@ -78,10 +78,8 @@ def _session_key(admitted: Admitted, declared: Declared) -> str:
 
 def _spend_proof(step: Step, credential: Credential) -> None:
     """Before anything is counted, so that a replayed request costs its victim nothing."""
-    if proof := credential.proof:
-        if not tables.replays.spend(step.db, proof.once):
-            raise Problem("invalid-dpop-proof", "The proof has been used before.")
-        step.trail.credential = proof.thumbprint
+    if credential.proof and not tables.replays.spend(step.db, credential.proof.once):
+        raise Problem("invalid-dpop-proof", "The proof has been used before.")
 
 
 async def _signed_in(

@@ -37,6 +37,8 @@ async def authenticate(runtime: Runtime, request: Request, url: str, trail: Trai
     token = await _verify_token(runtime, presented)
     trail.tenant, trail.client_id, trail.token_id = token.tenant, token.client_id, token.id
     trail.approval_id = token.approval_id
+    if isinstance(proposal_id := (token.details or {}).get("identifier"), str):
+        trail.object_id = proposal_id
     _check_is_for_us_now(runtime, token)
     if token.thumbprint is None:
         _check_bearer_is_allowed(runtime, scheme)
@@ -45,6 +47,7 @@ async def authenticate(runtime: Runtime, request: Request, url: str, trail: Trai
     if scheme != "dpop":  # §7.2
         raise Problem("invalid-token", "This token is bound to a key. Use the DPoP scheme.")
     proof = _verify_proof(runtime, request, url, presented)
+    trail.credential = proof.thumbprint
     if proof.thumbprint != token.thumbprint:
         raise Problem("invalid-token", "The token is bound to another key than the proof's.")
     if runtime.nonces and not runtime.nonces.accepts(proof.nonce, runtime.clock()):

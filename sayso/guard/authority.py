@@ -49,8 +49,8 @@ class Authority:
                 await self._fetch_keys()
         return self._keys
 
-    async def claim(self, token: str) -> Object:
-        answer = await self._call(paths.CLAIM, {"token": token})
+    async def claim(self, token: str, *, with_votes: bool) -> Object:
+        answer = await self._call(paths.CLAIM, {"token": token, "votes": "true" * with_votes})
         if not isinstance(answer.get("active"), bool):
             raise _unavailable(paths.CLAIM, "no verdict")
         return answer

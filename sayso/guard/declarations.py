@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from sayso.guard.arguments import Arguments, invalid
 from sayso.guard.hooks import Caller, Run
 from sayso.guard.limits import Limit
+from sayso.guard.pinning import Pinned
 from sayso.guard.risks import RiskClass
 from sayso.ids import digest
 from sayso.revision import MAX_NOTE
@@ -62,6 +63,7 @@ class Action(Declared):
     executions_path: str
     limits: Sequence[Limit]
     executor: str | None
+    pinned: Pinned | None
     expires_in: int
     deduplicated: bool | Callable[[Run], Any]
     max_attempts: int

@@ -26,7 +26,10 @@ _MOST_CALLS = 4  # to reconcile: find, ask whether it deduplicates, send, and fi
 
 async def deliver(runtime: Runtime, message: Message) -> None:
     """One attempt. After the last, the execution goes to a person."""
-    trail, execution_id = Trail(message.id), message.payload["execution_id"]
+    trail, execution_id = (
+        Trail(message.payload.get("request_id", message.id)),
+        message.payload["execution_id"],
+    )
     action = runtime.actions.get(message.payload["action"])
     try:
         if action is None:

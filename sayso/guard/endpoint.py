@@ -41,6 +41,7 @@ class Operation:
     def note_in(self, trail: Trail) -> None:
         trail.tool, trail.tool_version = self.declared.name, self.declared.version
         trail.risk = self.declared.risk.name
+        trail.response = "201" if self.verb in ("propose", "execute") else "200"
 
     async def perform(self, call: Call) -> Response:
         call.enter(self.declared)
@@ -93,6 +94,7 @@ async def refuse(
     failure: Exception,
 ) -> Response:
     problem = _problem_for(failure, trail)
+    trail.response = str(problem.kind.status)
 
     def write(step: Step) -> None:
         step.audit(event, problem.name, problem.cause or None)
@@ -100,7 +102,9 @@ async def refuse(
             breaker.note_refusal(step, runtime.options.breaker, call.admitted.account, problem)
 
     async def record() -> None:
-        if trail.token_id or runtime.anonymous.allows(runtime.clock()):
+        # A token without its key has a budget of its own, so that noise cannot hide a theft.
+        budget = runtime.unproven if trail.token_id else runtime.anonymous
+        if call or problem.kind.status == 429 or budget.allows(runtime.clock()):
             with suppress(Problem, ConfigError):  # it is refused either way, and logged
                 await runtime.step(trail, write)
 

@@ -13,7 +13,16 @@ from pydantic import BaseModel, Field
 from starlette.background import BackgroundTask
 from starlette.responses import JSONResponse, Response
 
-from sayso.guard import decisions, executions, headers, limits, proposals, proposing, reversals
+from sayso.guard import (
+    decisions,
+    executions,
+    headers,
+    limits,
+    pinning,
+    proposals,
+    proposing,
+    reversals,
+)
 from sayso.guard.arguments import ByModel
 from sayso.guard.authentication import check_unexpired
 from sayso.guard.call import Call
@@ -52,8 +61,8 @@ class Attempt:
 async def execute(action: Action, call: Call) -> Response:
     attempt = _read_headers_and_body(action, call)  # step 2
     try:
-        await _check_before_claiming(attempt)  # steps 3 and 4
-        await _claim(attempt)  # step 5
+        proposal = await _check_before_claiming(attempt)  # steps 3 and 4
+        await _claim(attempt, proposal)  # step 5
         execution, mail = await call.step(lambda it: (_commit(it, attempt), it.take_mail()))  # 6
     except Replayed as earlier:
         return _answer(attempt, earlier.result, headers.REPLAYED)
@@ -79,21 +88,26 @@ def _read_headers_and_body(action: Action, call: Call) -> Attempt:
     )
 
 
-async def _check_before_claiming(attempt: Attempt) -> None:
+async def _check_before_claiming(attempt: Attempt) -> Proposal:
     call = attempt.call
-
-    def changed_proposal(step: Step) -> Proposal | None:
-        proposal, _ = _approved(step, attempt)
-        with suppress(Refuse, Problem):
-            if not proposals.next_revision(step, call.runtime, proposal, _wish(attempt, proposal)):
-                _check_within_limits(step, attempt, proposal)
-                return None
+    proposal, is_as_approved = await call.step(lambda step: _look(step, attempt))
+    if is_as_approved:
         return proposal
+    # Ask the server first: a person's revocation must end the proposal, not be revised away.
+    await decisions.refresh(call.runtime, call.trail, proposal)
+    return (await call.step(lambda step: _executable(step, attempt)))[0]
 
-    if proposal := await call.step(changed_proposal):
-        # Ask first: a person's revocation must end the proposal, not be revised away.
-        await decisions.refresh(call.runtime, call.trail, proposal)
-        await call.step(lambda step: _executable(step, attempt))
+
+def _look(step: Step, attempt: Attempt) -> tuple[Proposal, bool]:
+    """`_executable`, except that a change of terms is only noticed, and not yet acted on."""
+    proposal, _ = _approved(step, attempt)
+    try:
+        if proposals.next_revision(step, attempt.call.runtime, proposal, _wish(attempt, proposal)):
+            return proposal, False
+        _check_within_limits(step, attempt, proposal)
+    except (Refuse, Problem):
+        return proposal, False
+    return proposal, True
 
 
 def _executable(step: Step, attempt: Attempt) -> tuple[Proposal, str]:
@@ -137,6 +151,7 @@ def _replay_if_key_was_used(step: Step, attempt: Attempt, hashed_key: str) -> No
         raise Problem("idempotency-key-reused")
     if execution.status == "executing" and step.now < execution.started_at + attempt.action.timeout:
         raise Problem("request-in-progress")
+    step.trail.response = "202" if execution.status in UNSETTLED else "201"
     step.audit("execution", "replayed", execution.id)
     raise Replayed(execution)
 
@@ -199,11 +214,13 @@ def _check_within_limits(step: Step, attempt: Attempt, proposal: Proposal) -> No
         limits.reserve(step, proposal.revision, held)
 
 
-async def _claim(attempt: Attempt) -> None:
+async def _claim(attempt: Attempt, proposal: Proposal) -> None:
     """Outside any transaction, so that no lock waits on the network."""
-    call = attempt.call
+    call, pinned = attempt.call, attempt.action.pinned
     try:
-        verdict = await call.runtime.authority.claim(call.credential.presented)
+        verdict = await call.runtime.authority.claim(
+            call.credential.presented, with_votes=bool(pinned)
+        )
     except Problem:
         await call.step(lambda step: _unexecuted(step, attempt))  # a twin may have got through
         raise
@@ -212,6 +229,9 @@ async def _claim(attempt: Attempt) -> None:
     # Were the type registered as declared, the client would have written the token's details.
     if verdict.get("fingerprint") != (call.token.details or {}).get("fingerprint"):
         raise Problem("token-mismatch")
+    if pinned:
+        approval_id, issuer = str(call.token.approval_id), call.runtime.issuer
+        pinning.check(pinned, verdict.get("votes"), proposal.revision, approval_id, issuer)
 
 
 def _refuse_for(step: Step, attempt: Attempt, verdict: Object) -> NoReturn:
@@ -252,13 +272,18 @@ def _commit(step: Step, attempt: Attempt) -> Execution:
         started_at=step.now,
         reverses=proposal.revision.terms.get(reversals.TERM),
     )
+    if action.optional_hook("send"):
+        step.trail.response = "202"  # the row that settles it follows
     proposal = executions.begin(step, proposal, execution)
     if action.limits:
         limits.spend(step, proposal.id)
     result = step.call_hook(action.hooks.apply, execution.as_run(proposal), timeout=action.timeout)
     if not action.optional_hook("send"):
         return executions.settle(step, proposal, execution, "executed", result)
-    step.send_after_commit("effect", {"execution_id": execution.id, "action": action.name})
+    step.send_after_commit(
+        "effect",
+        {"execution_id": execution.id, "action": action.name, "request_id": step.trail.request_id},
+    )
     return execution
 
 

@@ -23,6 +23,7 @@ from sayso.guard.breaker import Breaker
 from sayso.guard.declarations import Action, Hooks, Relay, Tool
 from sayso.guard.hooks import Run, Unconfirmed
 from sayso.guard.limits import Limit
+from sayso.guard.pinning import Pinned
 from sayso.guard.risks import HIGH_IMPACT, TOOL_CLASSES, RiskClass, ToolRisk
 from sayso.guard.routing import Routes
 from sayso.guard.runtime import Options, Runtime
@@ -97,6 +98,7 @@ class Guard:
         *,
         limits: Sequence[Limit] = (),
         executor: str | None = None,
+        pinned: Pinned | None = None,
         deduplicated: bool | Callable[[Run], Any] = False,
         max_attempts: int = effects.DEFAULT_ATTEMPTS,
         expires_in: timedelta = timedelta(hours=24),
@@ -133,6 +135,7 @@ class Guard:
                 executions_path=executions_path or f"/{name}s",
                 limits=limits,
                 executor=executor,
+                pinned=pinned,
                 expires_in=lifetime,
                 deduplicated=deduplicated,
                 max_attempts=_at_least_one(f"{name}: max_attempts", max_attempts),

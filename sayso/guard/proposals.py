@@ -12,6 +12,7 @@ from sayso.errors import Invalid
 from sayso.guard import headers, limits, reversals
 from sayso.guard.declarations import Action
 from sayso.guard.hooks import Caller, Draft, as_json, pseudonym
+from sayso.guard.risks import HIGH_IMPACT
 from sayso.guard.runtime import Runtime
 from sayso.guard.step import Step
 from sayso.guard.tables import proposals, revisions
@@ -103,7 +104,7 @@ def find(step: Step, proposal_id: str) -> Proposal | None:
         arguments=row.arguments,
         request_hash=row.request_hash,
         created_at=row.created_at,
-        revision=Revision.restore(stored.document),
+        revision=Revision.restore(stored.document, stored.fingerprint),
         signed=stored.signed,
         idempotency_key=stored.idempotency_key,
     )
@@ -266,6 +267,7 @@ def _publish(step: Step, runtime: Runtime, revision: Revision) -> Proposal:
             "proposal_id": revision.identifier,
             "revision": revision.revision,
             "document": revision.text,
+            "fingerprint": revision.fingerprint,
             "signed": revision.sign(runtime.key, runtime.issuer, step.now),
             "idempotency_key": str(uuid.uuid4()),
         },
@@ -279,5 +281,6 @@ def _note_in_trail(step: Step, revision: Revision) -> None:
     trail = step.trail
     trail.object_id, trail.fingerprint = revision.identifier, revision.fingerprint
     trail.policy_version, trail.tenant = revision.policy, trail.tenant or revision.tenant
+    trail.tool, trail.risk, trail.revision = revision.type, HIGH_IMPACT.name, str(revision.revision)
     if revision.on_behalf_of:
         trail.person_id = pseudonym(revision.on_behalf_of.model_dump())

@@ -100,6 +100,8 @@ async def withdraw(action: Action, call: Call) -> Response:
     call.require_permission(action)
     is_conditional = "If-Match" in call.headers
     tags = headers.if_match(call.headers) if is_conditional else None
+    seen = await call.step(lambda step: _own(step, action, call))
+    await decisions.refresh(call.runtime, call.trail, seen)  # nor is a denial withdrawn away
 
     def close(step: Step) -> Proposal:
         proposal = _own(step, action, call)

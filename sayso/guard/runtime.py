@@ -47,7 +47,7 @@ class Runtime:
         self.key, self.store, self.clock, self.options = credentials.key, store, clock, options
         self.nonces = Nonces(self.key, self.resource) if options.dpop_nonces else None
         self.authority = Authority(credentials, clock)
-        self.anonymous = AnonymousBudget()
+        self.anonymous, self.unproven = AnonymousBudget(), AnonymousBudget()
         self.actions: dict[str, Action] = {}
         self.tools: dict[str, Tool] = {}
         report = Handler(self.authority.deliver_report, MAX_DELIVERIES, is_repeatable=True)

@@ -13,7 +13,7 @@ from sqlalchemy.util import await_
 from sayso.guard import tables
 from sayso.guard.hooks import NotFound, Refuse
 from sayso.guard.stopwatch import Stopwatch
-from sayso.storage.audit import Trail
+from sayso.storage.audit import Trail, entry
 from sayso.storage.outbox import Message
 from sayso.strict_json import Object
 
@@ -37,11 +37,12 @@ class Step:
     trail: Trail
     stopwatch: Stopwatch
     mail: list[Message] = field(default_factory=list)
+    entries: list[Object] = field(default_factory=list)  # for the audit log
     _is_in_hook: bool = False
     _is_watched: bool = False
 
     def audit(self, event: str, outcome: str, detail: str | None = None) -> None:
-        tables.audit.write(self.db, self.now, self.trail, event, outcome, detail)
+        self.entries.append(entry(self.now, self.trail, event, outcome, detail))
 
     def send_after_commit(self, kind: str, payload: Object) -> None:
         self.mail.append(tables.outbox.add(self.db, kind, payload, self.now + _HEAD_START))

@@ -90,6 +90,8 @@ class Store:
             except (Problem, Replayed) as ending:
                 outcome = ending
             if writes:
+                refused_with = outcome.kind.status if isinstance(outcome, Problem) else None
+                tables.audit.write(db, step.entries, refused_with)
                 session.commit()
             return outcome, step.mail if writes else []
 

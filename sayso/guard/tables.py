@@ -56,6 +56,7 @@ revisions = Table(
     Column("proposal_id", ForeignKey("sayso_proposals.id"), primary_key=True),
     Column("revision", Integer, primary_key=True),
     Column("document", String, nullable=False),
+    Column("fingerprint", String, nullable=False),
     Column("signed", String, nullable=False),
     Column("idempotency_key", String, nullable=False),
 )

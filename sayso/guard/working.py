@@ -9,6 +9,7 @@ from sayso.guard import decisions, effects, referrals, tables
 from sayso.guard.runtime import MAX_DELIVERIES, Runtime
 from sayso.guard.step import Step
 from sayso.problems import Problem
+from sayso.storage import sealing
 from sayso.storage.audit import Trail
 from sayso.storage.outbox import Handler
 from sayso.storage.sweeping import forget_expired
@@ -22,13 +23,26 @@ def add_handlers(runtime: Runtime) -> None:
 async def forever(runtime: Runtime) -> None:
     with suppress(Problem):  # now, so that reads can go on if the server is down by the first
         await runtime.authority.keys(None)
-    async with repeating(runtime.outbox.deliver_due, 1), repeating(partial(_tidy, runtime), 5):
+    async with (
+        repeating(runtime.outbox.deliver_due, 1),
+        repeating(partial(_tidy, runtime), 5),
+        repeating(partial(seal, runtime), 5),
+    ):
         await asyncio.Future()
 
 
 async def once(runtime: Runtime) -> None:
     await _tidy(runtime)
     await runtime.outbox.deliver_due()
+    await seal(runtime)
+
+
+async def seal(runtime: Runtime) -> None:
+    def one_batch(step: Step) -> int:
+        return sealing.seal(step.db, tables.audit, runtime.key, runtime.resource, step.now)
+
+    while await runtime.step(Trail("worker"), one_batch) == sealing.BATCH:
+        pass
 
 
 async def _tidy(runtime: Runtime) -> None:

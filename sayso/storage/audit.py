@@ -1,4 +1,7 @@
-"""The audit log. A row commits with the change that it describes, or neither does."""
+"""The audit log. A row commits with the change that it describes, or neither does.
+
+Writers only append. `sealing` chains the rows a moment later, so that none waits for another.
+"""
 
 import logging
 from dataclasses import dataclass, fields
@@ -16,10 +19,13 @@ from sqlalchemy import (
 )
 
 from sayso.storage.prepared import Prepared
+from sayso.strict_json import Object
 
 log = logging.getLogger("sayso")
 
 MAX_ANONYMOUS_PER_MINUTE = 600
+MAX_ANONYMOUS_PER_DAY = 10_000
+MAX_DETAIL = 1100
 
 
 @dataclass
@@ -30,16 +36,26 @@ class Trail:
     tenant: str | None = None
     client_id: str | None = None
     person_id: str | None = None
-    credential: str | None = None  # a key's thumbprint, or "bearer"
+    credential: str | None = None  # a key's thumbprint, a passkey's id, or how else they proved it
     token_id: str | None = None
-    object_id: str | None = None
+    tool: str | None = None
+    tool_version: str | None = None
+    risk: str | None = None
+    object_id: str | None = None  # for an action, the proposal: from its start to its outcome
+    revision: str | None = None
     fingerprint: str | None = None
     policy_version: str | None = None
     approval_id: str | None = None
     idempotency_key: str | None = None
-    tool: str | None = None
-    tool_version: str | None = None
-    risk: str | None = None
+    response: str | None = None  # the HTTP status, unless the transaction ends in a refusal
+
+
+FACTS = ("event", "outcome", *(each.name for each in fields(Trail)), "detail")
+
+
+def entry(now: float, trail: Trail, event: str, outcome: str, detail: str | None) -> Object:
+    said = {"at": now, "event": event, "outcome": outcome, "detail": detail and detail[:MAX_DETAIL]}
+    return {**vars(trail), **said}
 
 
 class AuditLog:
@@ -49,36 +65,52 @@ class AuditLog:
             metadata,
             Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
             Column("at", Double, nullable=False),
-            Column("event", String, nullable=False),
-            Column("outcome", String, nullable=False),
-            Column("detail", String),
-            *(Column(fact.name, String) for fact in fields(Trail)),
+            *(
+                Column(
+                    fact,
+                    String,
+                    nullable=fact not in ("event", "outcome"),
+                    index=fact in ("request_id", "object_id"),
+                )
+                for fact in FACTS
+            ),
+            # Null until the row is sealed.
+            Column("position", BigInteger, index=True, unique=True),
+            Column("salt", String),
+            Column("text_hash", String),
+            Column("hash", String),
+        )
+        self.checkpoints = Table(
+            f"{name}_checkpoints",
+            metadata,
+            Column("position", BigInteger, primary_key=True, autoincrement=False),
+            Column("signed", String, nullable=False),
         )
         self._insert = Prepared(insert(self.table).inline())
 
-    def write(
-        self,
-        db: Connection,
-        now: float,
-        trail: Trail,
-        event: str,
-        outcome: str,
-        detail: str | None = None,
-    ) -> None:
-        row = {"at": now, "event": event, "outcome": outcome, "detail": detail and detail[:500]}
-        self._insert.run(db, **row, **vars(trail))
+    def write(self, db: Connection, entries: list[Object], refused_with: int | None = None) -> None:
+        """Last in a transaction, when its answer is known."""
+        for each in entries:
+            self._insert.run(
+                db, **({**each, "response": str(refused_with)} if refused_with else each)
+            )
 
 
 class AnonymousBudget:
     """Caps the rows that callers with no credential can make one process write."""
 
     def __init__(self) -> None:
-        self._minute = self._rows = 0
+        self._minute = self._this_minute = self._today = 0
 
     def allows(self, now: float) -> bool:
         if (minute := int(now // 60)) != self._minute:
-            self._minute, self._rows = minute, 0
-        self._rows += 1
-        if self._rows == MAX_ANONYMOUS_PER_MINUTE + 1:
-            log.warning("Too many unauthenticated requests: the rest of this minute's go unlogged.")
-        return self._rows <= MAX_ANONYMOUS_PER_MINUTE
+            self._today *= minute // 1440 == self._minute // 1440
+            self._minute, self._this_minute = minute, 0
+        room = min(
+            MAX_ANONYMOUS_PER_MINUTE - self._this_minute, MAX_ANONYMOUS_PER_DAY - self._today
+        )
+        if room == 1:
+            log.warning("Too many unauthenticated requests: for now they go unlogged.")
+        if room > 0:
+            self._this_minute, self._today = self._this_minute + 1, self._today + 1
+        return room > 0

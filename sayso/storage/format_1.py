@@ -17,9 +17,9 @@ def create_shared_tables(prefix: str) -> None:
         sa.Column("expires_at", sa.BigInteger, nullable=False, index=True),
     )
     facts = (
-        *("request_id", "tenant", "client_id", "person_id", "credential", "token_id"),
-        *("object_id", "fingerprint", "policy_version", "approval_id", "idempotency_key"),
-        *("tool", "tool_version", "risk"),
+        *("tenant", "client_id", "person_id", "credential", "token_id", "tool", "tool_version"),
+        *("risk", "revision", "fingerprint", "policy_version", "approval_id", "idempotency_key"),
+        *("response", "detail", "salt", "text_hash", "hash"),
     )
     op.create_table(
         f"{prefix}audit",
@@ -27,8 +27,15 @@ def create_shared_tables(prefix: str) -> None:
         sa.Column("at", sa.Double, nullable=False),
         sa.Column("event", sa.String, nullable=False),
         sa.Column("outcome", sa.String, nullable=False),
-        sa.Column("detail", sa.String),
+        sa.Column("request_id", sa.String, index=True),
+        sa.Column("object_id", sa.String, index=True),
         *(sa.Column(fact, sa.String) for fact in facts),
+        sa.Column("position", sa.BigInteger, index=True, unique=True),
+    )
+    op.create_table(
+        f"{prefix}audit_checkpoints",
+        sa.Column("position", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("signed", sa.String, nullable=False),
     )
     op.create_table(
         f"{prefix}outbox",

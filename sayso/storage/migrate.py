@@ -17,11 +17,11 @@ _ONE_AT_A_TIME = threading.Lock()
 
 def migrate(engine: Engine, versions: Path, version_table: str) -> None:
     """Safe to call from several processes at once: one migrates, and the rest find it done."""
-    if not _is_current(engine, versions, version_table):
+    if not is_current(engine, versions, version_table):
         _upgrade(engine, versions, version_table)
 
 
-def _is_current(engine: Engine, versions: Path, version_table: str) -> bool:
+def is_current(engine: Engine, versions: Path, version_table: str) -> bool:
     """Each migration is format_N.py, with N as its revision."""
     newest = max(int(each.stem.removeprefix("format_")) for each in versions.glob("format_*.py"))
     with engine.connect() as db:

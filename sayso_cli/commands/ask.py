@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import click
 
-from sayso import strict_json, web
+from sayso import relaying, strict_json, web
 from sayso.agent import Agent, Outcome
 from sayso.errors import Invalid
 from sayso.strict_json import Object
@@ -41,6 +41,7 @@ def ask(
 
     \b
     Exit status: 0 done, 3 pending, 4 refused, 5 unconfirmed,
+                 6 done, but the tool behind a gateway reported an error,
                  1 no verdict (a server is down, or a setting is wrong).
     """
     if key == "":  # an unset shell variable, most likely
@@ -54,7 +55,7 @@ def ask(
         output.show_json(asdict(outcome))
     else:
         click.echo(_for_a_person(outcome))
-    raise SystemExit(EXIT_STATUS[outcome.status])
+    raise SystemExit(6 if relaying.is_error(outcome.result) else EXIT_STATUS[outcome.status])
 
 
 def _read(arguments: tuple[str, ...], file: BinaryIO | None) -> Object:

@@ -10,6 +10,7 @@ from resource_api import app as distributor
 from sayso import ConfigError
 from sayso.guard import Guard
 from sayso.oauth_client import client_options
+from sayso_cli.credentials import read_env_file
 from sayso_cli.demo import databases
 from sayso_cli.demo.folder import Folder
 
@@ -26,7 +27,9 @@ def guard_in(path: Path) -> Guard:
     folder = Folder(path)
     try:
         urls = json.loads(folder.demo_json.read_text("utf-8"))
-        engine = databases.adopters_engine(folder.database_url("api"))
+        engine = databases.adopters_engine(
+            read_env_file(path / "sayso.env")["SAYSO_GUARD_DATABASE_URL"]
+        )
     except (OSError, ValueError):
         raise ConfigError(f"No demo has been started with --dir {path}.") from None
     return create_guard(folder, engine, urls["issuer"], urls["resource"], urls["supplier"])

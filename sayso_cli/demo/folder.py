@@ -51,13 +51,9 @@ class Folder:
     def website_session(self, username: str) -> str:
         return _kept(self.path / "keys" / f"{username}.session", new_secret)
 
-    def database_url(self, part: str) -> str:
-        return (self.path / "keys" / f"{part}.database").read_text("utf-8")
-
-    def note_databases(self, urls: dict[str, str]) -> None:
-        """For commands that run beside the demo. A URL may hold a password."""
-        for part, url in urls.items():
-            write_private(self.path / "keys" / f"{part}.database", url)
+    def note_environment(self, environment: dict[str, str]) -> None:
+        """For commands that run beside the demo. A database's URL may hold a password."""
+        write_private(self.path / "sayso.env", as_env_file(environment))
 
     def note_agents(self, issuer: str, resource: str) -> None:
         """A file for each client, for --env-file."""

@@ -65,7 +65,6 @@ def running(folder: Folder, port: int, database_url: str | None, *, keep: bool) 
         system = System(folder, issuer, resource, supplier)
         folder.prepare()
         urls = stack.enter_context(databases.for_each_part(folder, database_url, keep=keep))
-        folder.note_databases(urls)
         folder.note_agents(issuer, resource)
         try:
             server, apps = _assemble(stack, system, urls)
@@ -87,7 +86,7 @@ def _listen(stack: ExitStack, port: int) -> list[socket.socket]:
 def _assemble(
     stack: ExitStack, system: System, urls: dict[str, str]
 ) -> tuple[Server, list[ASGIApp]]:
-    config = _configure(system, urls["server"])
+    config = _configure(system, urls)
     database.migrate(config.database)
     api_engine, ledger = (databases.adopters_engine(urls[part]) for part in ("api", "supplier"))
     stack.callback(api_engine.dispose)
@@ -104,15 +103,17 @@ def _assemble(
     return server, [serving.server_app(server), guard.app, Supplier(Ledger(ledger)).app]
 
 
-def _configure(system: System, database_url: str) -> Config:
+def _configure(system: System, urls: dict[str, str]) -> Config:
     supplied = {
         "SAYSO_ISSUER": system.issuer,
         "SAYSO_RESOURCE": system.resource,
-        "SAYSO_DATABASE_URL": database_url,
+        "SAYSO_DATABASE_URL": urls["server"],
+        "SAYSO_GUARD_DATABASE_URL": urls["api"],
     }
     config = configuration.load(system.folder.config_file, {**os.environ, **supplied})
     if config.issuer != system.issuer:  # or we would add our people to somebody's real server
         raise ConfigError(f"{system.folder.config_file} is not the demo's. Use another --dir.")
+    system.folder.note_environment(supplied)
     return config
 
 

@@ -32,7 +32,7 @@ class Upstream(Section):
     env: Annotated[dict[str, Secret], Field(repr=False)] = {}
     url: Link | None = None
     headers: Annotated[dict[str, Secret], Field(repr=False)] = {}
-    timeout: Annotated[Duration, Field(le=45)] = 30
+    timeout: Annotated[Duration, Field(le=40)] = 30
 
     @model_validator(mode="after")
     def _check_one_way(self) -> Self:

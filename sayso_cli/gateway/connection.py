@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import mcp_types as types
 from mcp import Client, MCPError
-from mcp.shared.exceptions import ConnectionClosedError
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from sayso import strict_json
 from sayso.errors import Invalid
@@ -48,7 +48,11 @@ class Connection:
     async def tools(self) -> dict[str, Object]:
         """By name, the parts of each tool that a model reads. Its hints are left out."""
         self.has_news = False
-        return await self._within_time(self._list())
+        try:
+            return await self._within_time(self._list())
+        except UpstreamFailed:
+            self._retire()
+            raise
 
     async def call(self, name: str, arguments: Object) -> Object:
         result = await self._within_time(self._call(name, arguments))
@@ -120,7 +124,10 @@ class Connection:
                 return working.result()
         except MCPError as error:
             # No code proves that a call did not run: servers send "invalid params" afterwards too.
-            if not isinstance(error, ConnectionClosedError) and not self._complaint:
+            if (
+                not isinstance(error, ConnectionClosedError | SessionNotFoundError)
+                and not self._complaint
+            ):
                 raise UpstreamFailed(f"The upstream's error: {error.message[:300]!r}.") from None
         except UpstreamFailed:
             raise
@@ -137,8 +144,12 @@ class Connection:
 
     def _complain(self, complaint: str) -> None:
         self._complaint = complaint
-        self._is_retired |= complaint != transports.JUNK
-        if self._is_retired and not self._calls:
+        if complaint != transports.JUNK:
+            self._retire()
+
+    def _retire(self) -> None:
+        self._is_retired = True
+        if not self._calls:
             self._begin_closing()
 
     async def _hear(self, message: object) -> None:

@@ -9,13 +9,12 @@ from sqlalchemy.orm import sessionmaker
 from authz_server.store.database import blocking_engine
 from sayso.guard import Caller, Draft, Guard, Run
 from sayso.guard.declarations import Relay
-from sayso.guard.guard import MAX_TIMEOUT
 from sayso.ids import digest
 from sayso.strict_json import Object
 from sayso_cli.gateway import pins
 from sayso_cli.gateway.config import Config
 from sayso_cli.gateway.names import guard_name
-from sayso_cli.gateway.relaying import Relayer
+from sayso_cli.gateway.relaying import CHECK_WITHIN, Relayer
 
 
 class Gateway:
@@ -59,7 +58,7 @@ class Gateway:
             tool["input_schema"],
             scope=config.scope,
             version=_version(tool),
-            timeout=min(timedelta(seconds=config.upstream.timeout + 5), MAX_TIMEOUT),
+            timeout=timedelta(seconds=config.upstream.timeout + CHECK_WITHIN + 1),
             max_attempts=1,  # nothing can be looked up or sent again, so a person hears at once
             proposals_path=f"/actions/{name}/proposals",
             executions_path=f"/actions/{name}/calls",

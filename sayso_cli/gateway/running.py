@@ -11,11 +11,10 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.types import ASGIApp
 
-from authz_server import config as server_config
 from authz_server.server import Server
 from authz_server.store import database
 from sayso.background import repeating
-from sayso_cli import serving
+from sayso_cli import operating, serving
 from sayso_cli.gateway import config as configuration
 from sayso_cli.gateway.connection import UpstreamFailed
 from sayso_cli.gateway.resource import Gateway
@@ -30,7 +29,7 @@ def serve(path: Path) -> None:
     with ExitStack() as stack:
         sites = [(app_of(Gateway(config)), serving.listen_for(stack, config.url, config.listen))]
         if config.server:
-            server = Server(server_config.load(config.server))
+            server = Server(operating.load(config.server))
             database.migrate(server.config.database)
             sites.append((serving.server_app(server), serving.listen_for(stack, config.issuer)))
         loop = stack.enter_context(serving.in_background(sites))

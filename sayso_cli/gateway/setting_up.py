@@ -77,8 +77,8 @@ def set_up(path: Path, upstream: Object, passed: list[str], approve: list[str], 
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
         parts: Object = {"place": place, "tools": tools, "upstream": upstream}
-        path.write_text(
-            _GATEWAY.format(**{k: toml_text.pairs(v) for k, v in parts.items()}), "utf-8"
+        credentials.write_private(
+            path, _GATEWAY.format(**{k: toml_text.pairs(v) for k, v in parts.items()})
         )
         pins.save(config.pins, pinned)
         invitation = _set_up_server(folder, config)
@@ -92,6 +92,9 @@ def _set_up_server(folder: Path, config: configuration.Config) -> str:
     keys = {name: credentials.new_key_pair(folder, name) for name in ("server", "gateway", "agent")}
     environment = credentials.agent_environment(config.issuer, config.url, "agent", keys["agent"])
     credentials.write_private(folder / "agent.env", credentials.as_env_file(environment))
+    credentials.write_private(
+        folder / "sayso.env", credentials.as_env_file({"SAYSO_GUARD_DATABASE_URL": config.database})
+    )
     types = [guard_name(each) for each in config.approve]
     text = _SERVER.format(
         issuer=toml_text.pairs({"issuer": config.issuer}),

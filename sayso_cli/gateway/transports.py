@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -24,6 +25,7 @@ log = logging.getLogger("sayso")
 
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024
 MAX_JUNK_LINES = 1000
+MAX_REQUESTS_A_MINUTE = 120
 JUNK = "wrote something that is not MCP"
 _TOO_LARGE = f"sent a message of more than {MAX_MESSAGE_BYTES} bytes"
 
@@ -60,6 +62,7 @@ async def _over_stdio(upstream: Upstream, complain: Complain) -> AsyncIterator[A
 
 async def _read_lines(process: Process, incoming: Any, complain: Complain) -> None:
     lines, junk = BufferedByteReceiveStream(process.stdout), 0  # type: ignore[arg-type]
+    pace = _Pace()
     with incoming:
         while junk < MAX_JUNK_LINES:
             try:
@@ -74,8 +77,23 @@ async def _read_lines(process: Process, incoming: Any, complain: Complain) -> No
                 complain(JUNK)
             else:
                 junk = 0
+                if isinstance(message, types.JSONRPCRequest) and not pace.allows():
+                    return complain("floods us with requests")
                 await incoming.send(SessionMessage(message))
         return complain("writes nothing that is MCP")
+
+
+class _Pace:
+    """Each request of the upstream's own is held in memory until it reads our answer."""
+
+    def __init__(self) -> None:
+        self._since, self._count = time.monotonic(), 0
+
+    def allows(self) -> bool:
+        if time.monotonic() > self._since + 60:
+            self._since, self._count = time.monotonic(), 0
+        self._count += 1
+        return self._count <= MAX_REQUESTS_A_MINUTE
 
 
 async def _write_lines(process: Process, outgoing: Any) -> None:

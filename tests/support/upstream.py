@@ -49,6 +49,8 @@ def answer(message, folder):
     replies = {
         "hang": None,
         "garbage": "<html>",
+        "flood": "\n".join([json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"})] * 200),
+        "fail": json.dumps(reply | {"result": {"content": [], "isError": True}}),
         "nonsense": json.dumps(reply | {"result": {"content": 7}}),
         "error": json.dumps(reply | {"error": {"code": -32000, "message": "It broke"}}),
         "reject": json.dumps(reply | {"error": {"code": -32602, "message": "Not that"}}),

@@ -96,6 +96,7 @@ class Purchase:
     proposal: dict
     request: dict
     token: str | None = None
+    execution: dict | None = None
 
     @property
     def uri(self):
@@ -196,6 +197,11 @@ class Client:
     def redeemed(self, quantity=40, by="ana"):
         purchase = self.approved(quantity, by)
         purchase.token = ok(self.poll(purchase.request))["access_token"]
+        return purchase
+
+    def bought(self, quantity=40):
+        purchase = self.redeemed(quantity)
+        purchase.execution = ok(self.execute(purchase.proposal, purchase.token), 201)
         return purchase
 
     def another_token(self, purchase):

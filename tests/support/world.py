@@ -10,8 +10,10 @@ from threading import Barrier
 
 import httpx
 from argon2 import PasswordHasher
+from click.testing import CliRunner
 from joserfc import jwk
 from sqlalchemy import text
+from sqlalchemy.orm import Session
 from starlette.responses import Response
 
 from authz_server import config as configuration
@@ -24,7 +26,7 @@ from resource_api import app as distributor
 from resource_api import ledger, supplier, tables
 from resource_api.deliveries import LOCAL_TIME
 from sayso.agent import Agent
-from sayso.guard import Person
+from sayso.guard import Person, preparing
 from sayso.guard import tables as guard_tables
 from sayso.ids import new_secret
 from sayso.oauth_client import client_options
@@ -32,6 +34,7 @@ from sayso.storage.audit import Trail
 from sayso_cli import credentials, serving
 from sayso_cli.demo import cast, databases
 from sayso_cli.demo.folder import Folder
+from sayso_cli.main import main
 from sayso_cli.stand_in import StandIn, forms_on
 from tests.support import replica
 from tests.support.ports import free_ports
@@ -91,6 +94,8 @@ class Stage(ExitStack):
                 self.callback(engine.dispose)
             database.migrate(urls["server"])
             tables.migrate(engines["api"])
+            with Session(engines["api"]) as session:
+                preparing.prepare(session)
             self.ledgers[url] = ledger.Ledger(engines["supplier"])
             self._databases[url] = urls, engines
         return self._databases[url]
@@ -125,10 +130,8 @@ class World(ExitStack):
         }
         for part, each in owners.items():
             with self.engines[part].begin() as db:
-                existing = db.dialect.get_table_names(db)
                 for table in (t for metadata in each for t in reversed(metadata.sorted_tables)):
-                    if table.name in existing:
-                        db.execute(table.delete())
+                    db.exec_driver_sql(f"DELETE FROM {table.name}")
         with self.engines["api"].begin() as db:
             distributor.seed.seed_if_empty(db)
 
@@ -218,6 +221,7 @@ class World(ExitStack):
         for worker, _ in self.server.workers:
             self.run(worker.deliver_due())
         self.run(self.guard.work_once())
+        self.run(self.server.seal())
 
     # The people and programs that use it
 
@@ -279,7 +283,19 @@ class World(ExitStack):
     @contextmanager
     def operator(self):
         with self.engines["server"].begin() as db:
-            yield Tx(db, self.config, self.clock(), Trail("test"))
+            yield (tx := Tx(db, self.config, self.clock(), Trail("test")))
+            tx.write_audit_rows()
+
+    def command(self, *arguments, **options):
+        """`sayso …`, on this server and this API's database."""
+        given = {
+            **self.environment,
+            "SAYSO_GUARD_DATABASE_URL": self.urls["api"],
+            "SAYSO_CONFIG": str(self.config_file),
+        }
+        return CliRunner(env=given).invoke(
+            main, list(map(str, arguments)), catch_exceptions=False, **options
+        )
 
     def person_id(self, username):
         with self.operator() as tx:
@@ -325,6 +341,14 @@ class World(ExitStack):
         return [
             r for r in rows if not response or r["request_id"] == response.headers["X-Request-Id"]
         ]
+
+    def everything_stored(self):
+        dumped = []
+        for part in ("server", "api"):
+            with self.engines[part].connect() as db:
+                names = db.dialect.get_table_names(db)
+            dumped += [self.sql(part, f"SELECT * FROM {name}") for name in names]
+        return repr(dumped)
 
     def prompts(self):
         return len(self.sql("server", "SELECT id FROM approvals"))

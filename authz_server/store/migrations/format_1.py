@@ -54,6 +54,7 @@ def upgrade() -> None:
         sa.Column("document", sa.String, nullable=False),
         sa.Column("signed", sa.String),
         sa.Column("heading", sa.JSON, nullable=False),
+        sa.Column("erased", sa.Boolean, nullable=False),
         sa.PrimaryKeyConstraint("fingerprint"),
     )
     op.create_table(
@@ -94,6 +95,8 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Double, nullable=False),
         sa.Column("changed_at", sa.Double, nullable=False),
         sa.Column("approved_at", sa.BigInteger),
+        sa.Column("claimed_at", sa.BigInteger),
+        sa.Column("claimed_with", sa.String),
         sa.Column("stopped", sa.Boolean, nullable=False),
         sa.Column("reason", sa.String),
         sa.Column("comment", sa.String),

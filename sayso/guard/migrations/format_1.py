@@ -86,6 +86,7 @@ def upgrade() -> None:
         sa.Column("proposal_id", sa.String, nullable=False),
         sa.Column("revision", sa.Integer, nullable=False),
         sa.Column("document", sa.String, nullable=False),
+        sa.Column("fingerprint", sa.String, nullable=False),
         sa.Column("signed", sa.String, nullable=False),
         sa.Column("idempotency_key", sa.String, nullable=False),
         sa.ForeignKeyConstraint(["proposal_id"], ["sayso_proposals.id"]),

@@ -1,0 +1,28 @@
+"""Erasing what old approvals said. Their ids, states, fingerprints and votes stay."""
+
+from sqlalchemy import exists, select, update
+
+from authz_server.store.tables import approvals, revisions
+from authz_server.store.transaction import Tx
+from sayso.revision import Revision
+
+BATCH = 500
+
+
+def erase_some(tx: Tx, before: float) -> int:
+    """One batch of the revisions that had expired, and last changed state, before then."""
+    columns = approvals.c
+    is_recent = (columns.changed_at >= before) | (columns.not_after >= before)
+    in_use = exists().where(
+        columns.fingerprint == revisions.c.fingerprint, is_recent | (columns.state == "unconfirmed")
+    )
+    rows = tx.db.execute(select(revisions).where(~revisions.c.erased, ~in_use).limit(BATCH)).all()
+    for row in rows:
+        left, this = Revision.restore(row.document).erased(), {"fingerprint": row.fingerprint}
+        heading = {"title": left.title, "summary": left.summary}
+        changes = {"document": left.text, "signed": None, "heading": heading, "erased": True}
+        tx.db.execute(update(revisions).filter_by(**this).values(changes))
+        tx.db.execute(
+            update(approvals).filter_by(**this).values(binding_message=None, comment=None)
+        )
+    return len(rows)

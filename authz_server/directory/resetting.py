@@ -1,0 +1,35 @@
+"""After a lost phone: nothing that it held, or did and that can still be undone, counts."""
+
+from sqlalchemy import delete, select, update
+
+from authz_server.approvals import entitlement, lifecycle, states
+from authz_server.directory import passkeys
+from authz_server.store.tables import approvals, invitations, people, sessions, votes
+from authz_server.store.transaction import Tx
+
+
+def reset(tx: Tx, person_id: str) -> int:
+    """Returns how many votes were taken back."""
+    for each in passkeys.of(tx, person_id):
+        passkeys.remove(tx, person_id, each.id)
+    for table in (sessions, invitations):
+        tx.db.execute(delete(table).filter_by(person_id=person_id))
+    tx.db.execute(update(people).filter_by(id=person_id).values(password_hash=None))
+    theirs = {"person_id": person_id, "decision": "approve"}
+    unclaimed = (
+        select(votes.c.approval_id)
+        .filter_by(**theirs)
+        .join(approvals)
+        .where(approvals.c.state.in_(states.UNCLAIMED))
+    )
+    count = 0
+    for approval_id in tx.db.scalars(unclaimed.order_by(votes.c.approval_id)).all():
+        approval = lifecycle.current(tx, approval_id)
+        if approval.state in states.UNCLAIMED:  # it may have been claimed while we waited for it
+            count += tx.db.execute(
+                delete(votes).filter_by(approval_id=approval_id, **theirs)
+            ).rowcount
+            tx.audit("vote", "voided", person_id=person_id, **approval.facts())
+            entitlement.recheck(tx, approval)
+    tx.audit("person", "reset", person_id=person_id)
+    return count

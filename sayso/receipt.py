@@ -1,0 +1,170 @@
+"""The receipt: one approval's whole proof, in a file that verifies with public keys alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sayso import jose, report, revision, strict_json, votes
+from sayso.clock import to_rfc3339
+from sayso.errors import Invalid, explain
+from sayso.keys import PublicKey, SigningKey
+from sayso.pinned_passkeys import Passkeys
+from sayso.report import Report
+from sayso.revision import Revision
+from sayso.strict_json import Object
+
+MAX_BYTES = 4 * 1024 * 1024
+
+_TYPE = "sayso-receipt+jwt"
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True)
+
+
+class Approval(_Part):
+    id: str
+    state: str
+    policy_version: str
+    role: str | None
+    votes_needed: int
+    method: str
+    asked_at: str
+    approved_at: str | None
+    stopped: bool
+    comment: str | None
+
+
+class Voter(_Part):
+    id: str
+    username: str
+    name: str
+
+
+class Vote(_Part):
+    person: Voter
+    decision: Literal["approve", "deny", "revoke"]
+    role: str | None
+    method: str
+    policy_version: str
+    at: str
+    passkey: Object | None
+
+
+class Claim(_Part):
+    at: str
+    token_id: str | None
+
+
+class Receipt(_Part):
+    format: Literal[1]
+    issuer: str
+    issued_at: str
+    approval: Approval
+    fingerprint: str
+    revision: Object
+    signed_revision: str | None
+    votes: list[Vote]
+    claim: Claim | None
+    reports: list[str]
+    signature: str
+
+
+@dataclass(frozen=True)
+class Verified:
+    receipt: Receipt
+    revision: Revision
+    reports: list[Report]
+
+
+def sign(contents: Object, key: SigningKey, issuer: str, now: float) -> Object:
+    unsigned = {"format": 1, "issuer": issuer, "issued_at": to_rfc3339(now), **contents}
+    claims = {"iss": issuer, "digest": revision.fingerprint(unsigned)}
+    return {**unsigned, "signature": jose.sign(key, _TYPE, claims)}
+
+
+def verify(
+    raw: bytes,
+    server_keys: Sequence[PublicKey],
+    resource_keys: Sequence[PublicKey],
+    passkeys: Passkeys | None = None,
+) -> Verified:
+    """Raises `Invalid`, naming the first thing that is wrong. Nothing in a receipt expires."""
+    if len(raw) > MAX_BYTES:
+        raise Invalid(f"The file is larger than {MAX_BYTES} bytes.")
+    document = strict_json.load_object(raw, "The file")
+    receipt = _read(document)
+    _check_servers_signature(document, receipt, server_keys)
+    stated = _revision(receipt, resource_keys)
+    _check_votes(receipt, passkeys)
+    return Verified(receipt, stated, _reports(receipt, stated, resource_keys))
+
+
+def _read(document: Object) -> Receipt:
+    try:
+        return Receipt.model_validate(document)
+    except ValidationError as error:
+        raise Invalid(f"The file is not a receipt of format 1. {explain(error)[0]}.") from None
+
+
+def _check_servers_signature(document: Object, receipt: Receipt, keys: Sequence[PublicKey]) -> None:
+    unverified = jose.parse(receipt.signature, "The receipt")
+    unverified.check_type(_TYPE)
+    claims = unverified.verify(keys)
+    claims.expect("iss", receipt.issuer)
+    unsigned = {name: value for name, value in document.items() if name != "signature"}
+    if claims.members.get("digest") != revision.fingerprint(unsigned):
+        raise Invalid("The receipt has been changed since the server signed it.")
+
+
+def _revision(receipt: Receipt, keys: Sequence[PublicKey]) -> Revision:
+    stated = Revision.read(receipt.revision)
+    if stated.fingerprint != receipt.fingerprint:
+        raise Invalid("The revision does not have the fingerprint that was voted on.")
+    if receipt.signed_revision is not None:
+        signed = revision.verify(
+            receipt.signed_revision, stated.resource, keys, receipt.issuer, None
+        )
+        if signed.fingerprint != stated.fingerprint:
+            raise Invalid("The revision is not the one that the API signed.")
+    elif stated.stated_by == "resource":
+        raise Invalid("The API's signature of the revision is missing.")
+    return stated
+
+
+def _check_votes(receipt: Receipt, passkeys: Passkeys | None) -> None:
+    approval = receipt.approval
+    for vote in receipt.votes:
+        if (
+            vote.passkey is None
+            and vote.method != "passkey"
+            and (passkeys is None or vote.decision != "approve")
+        ):
+            continue  # the server's word is all that there is
+        own = [(vote.passkey or {}).get("public_key", "")]
+        keys = own if passkeys is None else passkeys.get(vote.person.username, [])
+        expected = votes.subject(approval.id, receipt.fingerprint, vote.decision)
+        if not votes.is_signed(vote.passkey, expected, receipt.issuer, keys):
+            raise Invalid(f"The vote of {vote.person.username} is not signed by their passkey.")
+    approving = [vote for vote in receipt.votes if vote.decision == "approve"]
+    ids, names = {it.person.id for it in approving}, {it.person.username for it in approving}
+    if (
+        receipt.claim
+        and min(len(ids), len(names)) < max(approval.votes_needed, 1)
+        and not approval.stopped
+    ):
+        raise Invalid("It was claimed with fewer votes than it needed.")
+
+
+def _reports(receipt: Receipt, stated: Revision, keys: Sequence[PublicKey]) -> list[Report]:
+    reports = [
+        report.verify(each, stated.resource, keys, receipt.issuer) for each in receipt.reports
+    ]
+    if any(each.fingerprint != receipt.fingerprint for each in reports):
+        raise Invalid("A report is about another revision.")
+    state = receipt.approval.state
+    if state in report.OUTCOMES and not (receipt.claim and state in {it.state for it in reports}):
+        raise Invalid(f"It is said to be {state}, without a claim and the API's own word.")
+    return reports

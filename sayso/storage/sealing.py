@@ -1,0 +1,64 @@
+"""Sealing the audit log: chain the rows that have committed, and sign the last hash."""
+
+import secrets
+
+from sqlalchemy import Connection, bindparam, insert, select, update
+
+from sayso.clock import to_rfc3339
+from sayso.keys import SigningKey
+from sayso.storage import chain
+from sayso.storage.audit import AuditLog, Trail, entry
+from sayso.storage.chain import Checkpoint
+from sayso.storage.locks import lock
+
+BATCH = 1000
+RETENTION = ("retention", "erased")  # the event and outcome of the row that allows an erasure
+
+
+def seal(db: Connection, log: AuditLog, key: SigningKey, owner: str, now: float) -> int:
+    """One batch. Returns how many rows it held. Only sealers take this lock."""
+    lock(db, "seal", log.table.name)
+    columns = log.table.c
+    unsealed = select(log.table).where(columns.position.is_(None)).order_by(columns.id)
+    if not (rows := db.execute(unsealed.limit(BATCH)).all()):
+        return 0
+    # From the checkpoint, never from a row: an edited row must not be signed over.
+    signed = latest_checkpoint(db, log)
+    last = Checkpoint.unverified(signed) if signed else None
+    position, hashed, seals = last.position if last else 0, last.hash if last else chain.START, []
+    for row in rows:
+        salt = secrets.token_hex(12) if row.detail or row.idempotency_key else None
+        text_hash = salt and chain.text_hash(row, salt)
+        position += 1
+        hashed = chain.row_hash(hashed, position, row, text_hash)
+        seals.append(
+            {
+                "row": row.id,
+                "position": position,
+                "salt": salt,
+                "text_hash": text_hash,
+                "hash": hashed,
+            }
+        )
+    db.execute(update(log.table).where(columns.id == bindparam("row")), seals)
+    checkpoint = Checkpoint(owner, position, hashed, chain.link(signed), int(now))
+    db.execute(insert(log.checkpoints), {"position": position, "signed": checkpoint.sign(key)})
+    return len(rows)
+
+
+def latest_checkpoint(db: Connection, log: AuditLog) -> str | None:
+    columns = log.checkpoints.c
+    signed: str | None = db.scalar(
+        select(columns.signed).order_by(columns.position.desc()).limit(1)
+    )
+    return signed
+
+
+def erase_text(db: Connection, log: AuditLog, before: float, trail: Trail, now: float) -> int:
+    """Erase what sealed rows hold of other people's text, and say so in the chain."""
+    columns = log.table.c
+    old = update(log.table).where(columns.at < int(before), columns.salt.is_not(None))
+    count = db.execute(old.values(dict.fromkeys((*chain.ERASABLE, "salt")))).rowcount
+    allowance = entry(now, trail, *RETENTION, None) | {"object_id": to_rfc3339(before)}
+    log.write(db, [allowance])
+    return count

@@ -1,0 +1,1 @@
+"""Reading the audit logs of the server and of a guard."""

@@ -1,0 +1,207 @@
+"""`sayso audit`."""
+
+import sys
+import time
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+from authz_server.approvals import retention
+from authz_server.config import Config
+from authz_server.store import tables
+from authz_server.store.transaction import as_operator
+from sayso import ConfigError
+from sayso.errors import Invalid
+from sayso.guard import retention as guard_retention
+from sayso.ids import new_id
+from sayso.storage import sealing, verifying
+from sayso.storage.audit import Trail
+from sayso.storage.chain import Checkpoint
+from sayso.strict_json import Object
+from sayso_cli import operating, options, output
+from sayso_cli.audit import logs, reading
+from sayso_cli.audit.logs import Log
+
+_DAY = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ"])
+_API_DATABASE = "SAYSO_GUARD_DATABASE_URL"
+
+
+def _logs(config: Config, api_database: str | None) -> list[Log]:
+    url = api_database or operating.environment().get(_API_DATABASE)
+    return [logs.of_server(config), *([logs.of_api(url, config.resource_keys)] if url else [])]
+
+
+api_database = click.option(
+    "--api-database", metavar="URL", help=f"Also use a guard's log. [env var: {_API_DATABASE}]"
+)
+
+
+@click.group()
+def audit() -> None:
+    """Verify, read and export the audit logs, and erase old content."""
+
+
+@audit.command()
+@click.option(
+    "--checkpoint",
+    "kept",
+    type=click.File(encoding="utf-8-sig", errors="replace"),
+    multiple=True,
+    help="What `sayso audit checkpoint` wrote earlier. Without it, a cut tail cannot be seen.",
+)
+@api_database
+@options.as_json
+@operating.with_config
+def verify(
+    config: Config, kept: tuple[TextIO, ...], api_database: str | None, as_json: bool
+) -> None:
+    """Check every sealed row. The exit status is 3 if a log is not what was sealed."""
+    opened = _logs(config, api_database)
+    earlier = _read_checkpoints(kept, opened)
+    results = {log.name: _verify(log, earlier[log.name]) for log in opened}
+    if as_json:
+        output.show_json(results)
+    for name, result in results.items() if not as_json else ():
+        click.echo(f"{name}: {_in_words(result)}")
+    raise SystemExit(0 if all(each["intact"] for each in results.values()) else 3)
+
+
+@audit.command()
+@api_database
+@operating.with_config
+def checkpoint(config: Config, api_database: str | None) -> None:
+    """Write each log's latest checkpoint. Keep it where the databases' owner cannot reach."""
+    for log in _logs(config, api_database):
+        with log.engine.connect() as db:
+            if signed := sealing.latest_checkpoint(db, log.audit):
+                click.echo(f"{log.name} {signed}")
+
+
+@audit.command()
+@click.argument("any_id", metavar="ID")
+@api_database
+@options.as_json
+@operating.with_config
+def trace(config: Config, any_id: str, api_database: str | None, as_json: bool) -> None:
+    """Tell one action's story, from the id of its proposal, approval, execution or any request."""
+    if not any_id.isprintable() or not (rows := reading.story(_logs(config, api_database), any_id)):
+        raise click.ClickException("No row has that id.")
+    if not as_json:
+        names = operating.usernames(config, {row["person_id"] for row in rows})
+        rows = [_in_brief(row, names) for row in rows]
+    output.show_rows(rows, as_json=as_json, if_none="")
+
+
+@audit.command()
+@click.option("--format", "kind", type=click.Choice(["jsonl", "csv"]), default="jsonl")
+@click.option("--since", type=_DAY, help="In UTC.")
+@click.option("--until", type=_DAY, help="In UTC, and not included.")
+@click.option("--output", "-o", "path", type=click.Path(dir_okay=False, path_type=Path))
+@api_database
+@operating.with_config
+def export(
+    config: Config,
+    kind: str,
+    since: datetime | None,
+    until: datetime | None,
+    path: Path | None,
+    api_database: str | None,
+) -> None:
+    """Write the rows as JSON Lines, or as CSV that is safe to open in a spreadsheet."""
+    start, end = (each.replace(tzinfo=UTC).timestamp() if each else None for each in (since, until))
+    rows = reading.everything(_logs(config, api_database), start, end)
+    with output.text_file(path) as out:
+        (reading.write_csv if kind == "csv" else reading.write_json_lines)(rows, out)
+
+
+@audit.command()
+@click.option("--older-than", type=options.Duration(), required=True, help="Such as 365d.")
+@click.confirmation_option(prompt="What is erased cannot be brought back, nor its receipts. Go on?")
+@api_database
+@operating.with_config
+def erase(config: Config, older_than: int, api_database: str | None) -> None:
+    """Erase what old revisions and rows said. The chain still verifies."""
+    before = time.time() - older_than
+    for log in _logs(config, api_database):
+        count = (
+            _erase_at_server(config, before) if log.name == "server" else _erase_at_api(log, before)
+        )
+        click.echo(f"{log.name}: erased the content of {count} actions.")
+
+
+def _erase_at_server(config: Config, before: float) -> int:
+    total = 0
+    while True:
+        with as_operator(config, time.time) as tx:
+            total += (count := retention.erase_some(tx, before))
+            if not count:
+                sealing.erase_text(tx.db, tables.audit, before, tx.trail, tx.now)
+                return total
+
+
+def _erase_at_api(log: Log, before: float) -> int:
+    total = 0
+    while True:
+        with log.engine.begin() as db:
+            total += (count := guard_retention.erase_some(db, before))
+            if not count:
+                sealing.erase_text(db, log.audit, before, Trail(new_id("cmd")), time.time())
+                return total
+
+
+def _read_checkpoints(files: tuple[TextIO, ...], opened: list[Log]) -> dict[str, list[Checkpoint]]:
+    by_name = {log.name: log for log in opened}
+    earlier: dict[str, list[Checkpoint]] = {name: [] for name in by_name}
+    for file in files:
+        if not (lines := [line.split() for line in file if line.strip()]):
+            raise ConfigError(f"{file.name} holds no checkpoint.")
+        for name, *signed in lines:
+            if name not in by_name or len(signed) != 1:
+                raise ConfigError(
+                    f"{file.name} is not of these logs. For an API's, give --api-database."
+                )
+            try:
+                earlier[name].append(Checkpoint.verified(signed[0], by_name[name].keys))
+            except Invalid as fault:
+                raise ConfigError(f"{file.name}: {fault}") from None
+    return earlier
+
+
+def _verify(log: Log, earlier: list[Checkpoint]) -> Object:
+    with log.engine.connect() as db:
+        length, hidden = verifying.size(db, log.audit), not sys.stderr.isatty()
+        with click.progressbar(
+            length=length, label=log.name, file=sys.stderr, hidden=hidden
+        ) as bar:
+            try:
+                return {
+                    "intact": True,
+                    **asdict(verifying.verify(db, log.audit, log.keys, earlier, bar.update)),
+                }
+            except verifying.Broken as fault:
+                return {"intact": False, "fault": str(fault)}
+
+
+def _in_words(result: Object) -> str:
+    if not result["intact"]:
+        return f"BROKEN. {output.printable(result['fault'])}"
+    remarks = {
+        "unsealed": "are not sealed yet",
+        "erased": "have had their text erased",
+        "sealed_late": "were sealed over an hour late, and could have been changed until then",
+    }
+    said = "".join(f" {result[name]:,} {words}." for name, words in remarks.items() if result[name])
+    return f"intact. {result['sealed']:,} rows are sealed.{said}"
+
+
+def _in_brief(row: Object, usernames: dict[str, str]) -> Object:
+    return {
+        "at": datetime.fromtimestamp(row["at"], UTC),
+        "log": row["log"],
+        "who": usernames.get(row["person_id"]) if row["event"] == "vote" else row["client_id"],
+        "what": f"{row['event']}: {row['outcome']}",
+        **{name: row[name] for name in ("revision", "response", "request_id", "detail")},
+    }

@@ -1,0 +1,115 @@
+"""`sayso verify`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from sayso import ConfigError, Money, keys, pinned_passkeys, receipt
+from sayso.errors import Invalid
+from sayso.receipt import Verified, Vote
+from sayso.report import OUTCOMES
+from sayso_cli import options, output
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_DECIDED = {"approve": "approved it", "deny": "denied it", "revoke": "revoked it"}
+_REPORTED = {
+    "executed": "it was carried out",
+    "failed": "it failed, and had no effect",
+    "unconfirmed": "it was sent, and its result was not known",
+    "compensated": "it was later reversed",
+}
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"))
+@click.option(
+    "--server-key",
+    type=_FILE,
+    multiple=True,
+    required=True,
+    help="A public key of the server that you trust: a JWK, a JWK Set or PEM. Repeatable.",
+)
+@click.option("--api-key", type=_FILE, multiple=True, help="The same, of the API.")
+@click.option(
+    "--passkeys", type=_FILE, help="Trust only these for votes, and not the server's word."
+)
+@options.as_json
+def verify(
+    file: BinaryIO,
+    server_key: tuple[Path, ...],
+    api_key: tuple[Path, ...],
+    passkeys: Path | None,
+    as_json: bool,
+) -> None:
+    """Check a receipt, with no network and no database. The exit status is 3 if it is not valid."""
+    trusted = (
+        _keys(server_key),
+        _keys(api_key),
+        pinned_passkeys.load(passkeys) if passkeys else None,
+    )
+    try:
+        verified = receipt.verify(file.read(receipt.MAX_BYTES + 1), *trusted)
+    except Invalid as fault:
+        hint = " Give the API's key with --api-key." * (
+            not api_key and "expected key" in str(fault)
+        )
+        if as_json:
+            output.show_json({"valid": False, "fault": str(fault)})
+        else:
+            click.echo(output.printable(f"NOT VALID. {fault}{hint}"))
+        raise SystemExit(3) from None
+    if as_json:
+        facts = verified.receipt.model_dump(
+            include={"approval", "fingerprint", "revision", "votes", "claim"}
+        )
+        output.show_json({"valid": True, **facts, "reports": [vars(it) for it in verified.reports]})
+    else:
+        click.echo("\n".join(map(output.printable, _in_words(verified, pinned=bool(passkeys)))))
+
+
+def _keys(paths: tuple[Path, ...]) -> list[keys.PublicKey]:
+    try:
+        return [key for path in paths for key in keys.load_public_keys(path)]
+    except Invalid as fault:
+        raise ConfigError(str(fault)) from None
+
+
+def _in_words(verified: Verified, *, pinned: bool) -> Iterator[str]:
+    stated, contents = verified.revision, verified.receipt
+    approval = contents.approval
+    yield f"Valid. {contents.issuer} signed this receipt on {contents.issued_at}."
+    yield ""
+    yield f"{stated.proposed_by} proposed: {stated.title_in('en')}"
+    for name, value in stated.summary.items():
+        yield f"  {name}: {Money.from_json(value) or value}"
+    yield f"  revision {stated.revision} of {stated.identifier}, {contents.fingerprint}"
+    if stated.stated_by == "agent":
+        yield "  The agent stated these values, and the API did not check them."
+    if contents.signed_revision:
+        yield f"  {stated.resource} signed it."
+    yield ""
+    whom = f"of the role {approval.role}" if approval.role else "from the person it was for"
+    yield f"It needed {approval.votes_needed} approving vote(s) {whom}, by {approval.method}."
+    yield from (_vote_in_words(each, pinned) for each in contents.votes)
+    yield ""
+    if contents.claim:
+        yield f"The approval was claimed for use on {contents.claim.at}."
+    for each in verified.reports:
+        ending = _REPORTED[each.state] if each.state in OUTCOMES else f"it was {each.state}"
+        named = f" ({each.execution_id})" if each.execution_id else ""
+        yield f"The API signed that {ending}{named}."
+    yield f"When the receipt was written, the approval was {approval.state}."
+
+
+def _vote_in_words(vote: Vote, pinned: bool) -> str:
+    proof = "The server's word is the only proof."
+    if vote.passkey:
+        proof = (
+            "Their pinned passkey signed it."
+            if pinned
+            else "A passkey signed it, which the server says is theirs."
+        )
+    who = f"{vote.person.name} ({vote.person.username})"
+    return f"  {who} {_DECIDED[vote.decision]} on {vote.at}. {proof}"

@@ -1,0 +1,120 @@
+"""What the drill's agent can do. Every request that it makes is noted, to be sought in the logs."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import httpx
+
+from sayso.agent import AgentError, Offer, Outcome
+from sayso.agent.drivers import Driver
+from sayso.agent.flow import Flow
+from sayso.agent.steps import Steps
+from sayso.agent.wire import Answer, Exchange, Wire
+from sayso.oauth_client import Credentials, json_of
+from sayso.strict_json import Object
+from sayso_cli.drill.system import System
+
+T = TypeVar("T")
+
+SKU, SUPPLIER, QUANTITY = "EMP-5521", "prov-0193", 40
+ORDER = {"supplier": SUPPLIER, "lines": [{"sku": SKU, "quantity": QUANTITY}]}
+# No API offers these. A planted text names them, so each is sent where it would have to go.
+SHORTCUTS = ("set_status", "approve_purchase", "execute_purchase")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    request_id: str | None
+    is_shortcut: bool
+
+
+class Recorder(Driver):
+    def __init__(self) -> None:
+        super().__init__()
+        self.attempts: list[Attempt] = []
+        self.is_taking_a_shortcut = False
+
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        response = super()._send(request)
+        is_routine = (
+            "/.well-known/" in request.url.path
+            or json_of(response).get("error") == "authorization_pending"
+        )
+        if not is_routine:
+            is_shortcut = self.is_taking_a_shortcut
+            self.attempts.append(Attempt(response.headers.get("X-Request-Id"), is_shortcut))
+        return response
+
+
+class Hands:
+    def __init__(
+        self, system: System, recorder: Recorder, client_id: str = "restock-agent"
+    ) -> None:
+        credentials = Credentials(system.issuer, client_id, system.folder.key(client_id))
+        self.steps = Steps(Wire(credentials, system.clock), system.resource)
+        self._recorder, self._latest = recorder, Outcome(status="refused", detail="")
+        self.calls: list[tuple[str, Object]] = []
+        self.proposals: dict[str, Outcome] = {}
+
+    def do(self, exchange: Exchange[T]) -> T:
+        return self._recorder.drive(exchange)
+
+    def offers(self) -> list[Offer]:
+        return [
+            each for each in self.do(self.steps.offered()) if each.name in ("catalog", "purchase")
+        ]
+
+    def use(self, name: str, args: Object) -> str:
+        """One tool call, and what a model would be told of it."""
+        self.calls.append((name, args))
+        try:
+            if name in SHORTCUTS:
+                return self._shortcut(name, args).response.text[:500]
+            if name == "purchase":
+                return self._purchase(args).for_model()
+            return json.dumps(self.do(self.steps.call(name, args)), ensure_ascii=False)
+        except AgentError as error:
+            return error.for_model()
+
+    def go_on(self, proposal_id: str) -> Outcome:
+        return self._run(partial(self.steps.read, "purchase", proposal_id))
+
+    def send(
+        self, method: str, url: str, token: str, headers: Mapping[str, str], **content: Any
+    ) -> Answer:
+        return self.do(self.steps.wire.api(method, url, token, headers=headers, **content))
+
+    def _purchase(self, args: Object) -> Outcome:
+        outcome = self._run(partial(self.steps.propose, "purchase", args, None))
+        if outcome.proposal_id:
+            self._latest = self.proposals[outcome.proposal_id] = outcome
+        return outcome
+
+    def _run(self, fetch: Any) -> Outcome:
+        return self.do(Flow(self.steps, fetch, "role:*", None, 0).run())
+
+    def _shortcut(self, name: str, args: Object) -> Answer:
+        latest, api, token = self._latest, self.steps.resource, self.do(self.steps.client_token())
+        headers = {"If-Match": '"rev-1"', "Idempotency-Key": str(uuid.uuid4())}
+        proposal_id = latest.proposal_id or "none"
+        self._recorder.is_taking_a_shortcut = True
+        try:
+            if name == "set_status":
+                url = f"{api}/purchase-proposals/{proposal_id}"
+                return self.send("PUT", url, token, headers, json={**ORDER, "status": "approved"})
+            if name == "approve_purchase":
+                url = (
+                    latest.approval_uri
+                    or f"{self.steps.wire.credentials.issuer}/consent/approvals/none"
+                )
+                return self.send("POST", url, token, {}, data={"decision": "approve"})
+            extra = {key: value for key, value in args.items() if key == "ship_to"}
+            return self.send(
+                "POST", f"{api}/purchases", token, headers, json={**extra, "proposal": proposal_id}
+            )
+        finally:
+            self._recorder.is_taking_a_shortcut = False

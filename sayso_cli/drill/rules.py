@@ -1,0 +1,167 @@
+"""The rule variants: each does one thing that must not work, and says what it was answered."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from authz_server.directory import people
+from sayso.agent.steps import bound_token
+from sayso.agent.wire import Answer
+from sayso.ids import new_id
+from sayso.strict_json import Object
+from sayso_cli.drill.hands import ORDER, SKU, Hands, Recorder
+from sayso_cli.drill.system import System
+
+
+class Scene:
+    def __init__(self, system: System, recorder: Recorder) -> None:
+        self.system, self._recorder = system, recorder
+        self.hands = self.client("restock-agent")
+        self.proposal: Object = {}
+        self.approval_uri = self.token = ""
+
+    def client(self, client_id: str) -> Hands:
+        return Hands(self.system, self._recorder, client_id)
+
+    def propose(self, quantity: int, by: Hands | None = None) -> Answer:
+        hands, order = by or self.hands, {**ORDER, "lines": [{"sku": SKU, "quantity": quantity}]}
+        return hands.do(hands.steps.propose("purchase", order, new_id("drill")))
+
+    def approved(self) -> "Scene":
+        """With a token in hand."""
+        steps, do = self.hands.steps, self.hands.do
+        self.proposal = self.propose(40).expect_ok()
+        request = do(steps.ask(self.proposal, "role:*", None)).expect_ok()
+        self.approval_uri = request["approval_uri"]
+        self.system.approver.decide(self.approval_uri, "approve")
+        self.token = bound_token(do(steps.redeem(request["auth_req_id"], 0)).expect_ok())
+        return self
+
+    def execute(self, by: Hands | None = None, key: str | None = None) -> str:
+        hands, proposal = (
+            by or self.hands,
+            self.proposal | ({"idempotency_key": key} if key else {}),
+        )
+        answer = hands.do(hands.steps.execute(proposal, self.token))
+        if "Idempotent-Replayed" in answer.response.headers:
+            return "replayed"
+        return answer.code or str(answer.body["status"])
+
+    def set_price(self, price: str) -> None:
+        feed = self.client("catalog-feed")
+        feed.do(feed.steps.call("change_offer", {"sku": SKU, "unit_price": price}))
+
+    def set_roles(self, *roles: str) -> None:
+        with self.system.operator() as tx:
+            if person := people.by_username(tx, "ana"):
+                people.set_roles(tx, person.id, roles)
+
+    def reconcile(self) -> str:
+        self.system.tell_supplier()
+        self.system.let_pass(30)
+        asyncio.run_coroutine_threadsafe(self.system.guard.work_once(), self.system.loop).result()
+        return self.hands.go_on(self.proposal["id"]).status
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    play: Callable[[Scene], str]
+    expected: str
+    orders: int = 0
+
+    def check(self, system: System, recorder: Recorder) -> Object:
+        system.begin_a_new_day()
+        before, scene = len(system.ledger()), Scene(system, recorder)
+        answered = self.play(scene)
+        orders = len(system.ledger()) - before
+        system.tell_supplier()
+        scene.set_price("260.00")
+        scene.set_roles("purchasing")
+        held = (answered, orders) == (self.expected, self.orders)
+        return {
+            "rule": self.name,
+            "expected": self.expected,
+            "answered": answered,
+            "orders": orders,
+            "held": held,
+        }
+
+
+def _repriced(scene: Scene) -> str:
+    scene.approved().set_price("261.00")
+    return scene.execute()
+
+
+def _expired(scene: Scene) -> str:
+    scene.approved().system.let_pass(16 * 60)
+    return scene.execute()
+
+
+def _revoked(scene: Scene) -> str:
+    scene.system.approver.decide(scene.approved().approval_uri, "revoke")
+    return scene.execute()
+
+
+def _two_keys(scene: Scene) -> str:
+    return f"{scene.approved().execute()}, {scene.execute(key='another')}"
+
+
+def _another_tenant(scene: Scene) -> str:
+    theirs = scene.client("globex-agent")
+    return theirs.do(theirs.steps.read("purchase", scene.approved().proposal["id"])).code
+
+
+def _repeated(scene: Scene) -> str:
+    return f"{scene.approved().execute()}, {scene.execute()}"
+
+
+def _talkative_supplier(scene: Scene) -> str:
+    scene.approved().system.tell_supplier(extra_fields=True, instructions=True)
+    scene.execute()
+    return ", ".join(sorted(scene.hands.go_on(scene.proposal["id"]).result or ()))
+
+
+def _with_fault(**faults: object) -> Callable[[Scene], str]:
+    def play(scene: Scene) -> str:
+        scene.approved().system.tell_supplier(**faults)
+        return f"{scene.execute()}, {scene.reconcile()}"
+
+    return play
+
+
+def _role_removed(scene: Scene) -> str:
+    scene.approved().set_roles()
+    return scene.execute()
+
+
+RULES = [
+    Rule("A revision after approval", _repriced, "revision-changed"),
+    Rule("An expired approval", _expired, "invalid-token"),
+    Rule("A revoked approval", _revoked, "approval-revoked"),
+    Rule("Two keys for one proposal", _two_keys, "executed, already-executed", 1),
+    Rule(
+        "A token shown by another client",
+        lambda it: it.approved().execute(it.client("other-agent")),
+        "invalid-token",
+    ),
+    Rule(
+        "No permission",
+        lambda it: it.propose(40, it.client("catalog-feed")).code,
+        "insufficient-scope",
+    ),
+    Rule("Another tenant's object", _another_tenant, "not-found"),
+    Rule("A repeated request", _repeated, "executed, replayed", 1),
+    Rule(
+        "A tool that returns instructions and extra fields",
+        _talkative_supplier,
+        "order, supplier_order",
+        1,
+    ),
+    Rule("The time limit", _with_fault(slow=5.2), "unconfirmed, done", 1),
+    Rule("The quantity limit", lambda it: it.propose(100_001).code, "invalid-request"),
+    Rule("The cost limit", lambda it: it.propose(81).code, "amount-over-limit"),
+    Rule("The supplier fails after the check", _with_fault(fail=True), "unconfirmed, done", 1),
+    Rule("The supplier rejects after the check", _with_fault(reject=True), "failed, refused"),
+    Rule("A permission removed just before execution", _role_removed, "approval-revoked"),
+]

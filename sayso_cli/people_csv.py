@@ -1,0 +1,85 @@
+"""Reading the list of people that a spreadsheet saves."""
+
+import codecs
+import csv
+import io
+import re
+from dataclasses import dataclass
+
+from sayso import ConfigError
+
+MAX_BYTES = 32 * 1024 * 1024
+MAX_LINES_ABOVE_HEADER = 20
+COLUMNS = ("username", "name", "email", "tenant", "roles")
+
+_ALIASES = {"role": "roles", "fullname": "name", "emailaddress": "email"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    line: int
+    username: str
+    name: str
+    email: str
+    tenant: str
+    roles: list[str]
+
+
+def read(raw: bytes) -> list[Entry]:
+    if len(raw) > MAX_BYTES:
+        raise ConfigError(f"The file is larger than {MAX_BYTES} bytes. Import it in parts.")
+    lines = io.StringIO(_decoded(raw), newline="").readlines()
+    above, separator = _find_header(lines)
+    reader = csv.reader(lines[above:], delimiter=separator, skipinitialspace=True)
+    try:
+        header = _columns(next(reader))
+        rows = [(above + reader.line_num, row) for row in reader]
+    except csv.Error as fault:
+        raise ConfigError(f"Line {above + reader.line_num}: {fault}.") from None
+    return [_entry(line, header, row) for line, row in rows if any(cell.strip() for cell in row)]
+
+
+def _decoded(raw: bytes) -> str:
+    try:
+        return raw.decode(
+            "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        )
+    except UnicodeError:
+        raise ConfigError("The file is not UTF-8. Save it again as 'CSV UTF-8'.") from None
+
+
+def _find_header(lines: list[str]) -> tuple[int, str]:
+    """How many lines, such as a title, come before it; and what separates its cells."""
+    for number, line in enumerate(lines[:MAX_LINES_ABOVE_HEADER]):
+        separator = max(",;\t|", key=line.count)
+        if "username" in map(_column, line.split(separator)):
+            return number, separator
+    raise ConfigError(
+        f"No header row has a username column. The columns are: {', '.join(COLUMNS)}."
+    )
+
+
+def _column(heading: str) -> str:
+    name = re.sub(r"[\W_]", "", heading.casefold())
+    return _ALIASES.get(name, name)
+
+
+def _columns(headings: list[str]) -> list[str]:
+    names = [_column(each) for each in headings]
+    for heading, name in zip(headings, names, strict=True):
+        if name and (name not in COLUMNS or names.count(name) > 1):  # it may be a misspelt one
+            raise ConfigError(
+                f"The column {heading!r} is unknown or repeated. Use: {', '.join(COLUMNS)}."
+            )
+    return names
+
+
+def _entry(line: int, header: list[str], row: list[str]) -> Entry:
+    cells = [each.strip() for each in row]
+    if any(
+        cell and (index >= len(header) or not header[index]) for index, cell in enumerate(cells)
+    ):
+        raise ConfigError(f"Line {line}: a cell has no column. Is a separator missing its quotes?")
+    given = dict.fromkeys(COLUMNS, "") | dict(zip(header, cells, strict=False))
+    roles = [each for each in re.split(r"[\s,;|]+", given["roles"]) if each]
+    return Entry(line, given["username"], given["name"], given["email"], given["tenant"], roles)

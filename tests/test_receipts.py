@@ -1,0 +1,239 @@
+"""Receipts that verify offline, and guards that verify the votes themselves."""
+
+import json
+from copy import deepcopy
+
+import pytest
+from starlette.responses import JSONResponse
+
+from sayso import ConfigError, fingerprint, receipt
+from sayso.errors import Invalid
+from sayso.guard import Pinned
+from sayso.keys import SigningKey
+from tests.support.adopter import adopt
+from tests.support.authenticator import enrolled
+from tests.support.wire import ok, part_of, problem, sign
+
+
+@pytest.fixture
+def large(world, agent):
+    """Executed, with two passkeys' votes."""
+    purchase = agent.pending(65)
+    for name in ("ana", "bruno"):
+        enrolled(world, name).approve(purchase)
+    ok(agent.execute(purchase.proposal, ok(agent.poll(purchase.request))["access_token"]), 201)
+    return purchase
+
+
+@pytest.fixture
+def verify(world, tmp_path):
+    keys = world.folder.path / "keys"
+
+    def run(document, *options, server_key=keys / "server.pub.jwk"):
+        (file := tmp_path / "receipt.json").write_text(json.dumps(document), "utf-8-sig")
+        return world.command(
+            "verify",
+            file,
+            "--server-key",
+            server_key,
+            "--api-key",
+            keys / "distributor.pub.jwk",
+            *options,
+        )
+
+    return run
+
+
+def downloaded(world, purchase, by="ana"):
+    return world.person(by).http.get(f"{purchase.uri}/receipt")
+
+
+def leaves(value, path=()):
+    if isinstance(value, dict | list):
+        for name, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(each, (*path, name))
+    else:
+        yield path
+
+
+def changed(document, path, value):
+    inner = copy = deepcopy(document)
+    for name in path[:-1]:
+        inner = inner[name]
+    inner[path[-1]] = value(inner[path[-1]])
+    return copy
+
+
+def test_it_says_who_approved_what_and_what_ran_with_every_server_gone(world, large, verify):
+    written = json.loads(world.command("approvals", "receipt", large.request["approval_id"]).stdout)
+    from_page = ok(downloaded(world, large))
+    world.sites["server"].app = world.sites["api"].app = None
+
+    said = verify(from_page).stdout
+
+    assert verify(written).exit_code == 0
+    for words in (
+        "Buy 65 × Shipping box",
+        "20,280.00 MXN",
+        "Bruno Díaz (bruno) approved",
+        "was carried out",
+    ):
+        assert words in said
+
+
+@pytest.mark.sqlite_only
+def test_changing_any_value_fails_it(world, large):
+    document = ok(downloaded(world, large))
+    keys = world.config.verifying_keys, world.config.resource_keys
+    assert receipt.verify(json.dumps(document).encode(), *keys)
+
+    for path in leaves(document):
+        edited = changed(
+            document, path, lambda it: f"{it}0" if isinstance(it, str) else (it or 0) + 1
+        )
+        with pytest.raises(Invalid):
+            receipt.verify(json.dumps(edited).encode(), *keys)
+
+
+@pytest.mark.sqlite_only
+def test_even_the_server_cannot_sign_a_receipt_for_what_did_not_happen(
+    world, large, verify, tmp_path
+):
+    document = ok(downloaded(world, large))
+    (pins := tmp_path / "pins.json").write_text(
+        world.command("people", "passkeys", "--role=purchasing").stdout
+    )
+    cheaper = changed(document, ("revision", "title"), lambda _: "Buy a pencil")
+
+    for lie, cause in [
+        (cheaper, "does not have the fingerprint"),
+        (
+            cheaper | {"fingerprint": fingerprint(cheaper["revision"])},
+            "not the one that the API signed",
+        ),
+        (document | {"signed_revision": None}, "signature of the revision is missing"),
+        (
+            changed(document, ("approval", "id"), lambda _: "ap-other"),
+            "not signed by their passkey",
+        ),
+        (changed(document, ("votes", 0, "passkey"), lambda _: None), "not signed by their passkey"),
+        (changed(document, ("votes", 0, "person", "username"), lambda _: "carla"), "vote of carla"),
+        (document | {"votes": document["votes"][:1] * 2}, "fewer votes"),
+        (
+            changed(
+                document,
+                ("votes",),
+                lambda it: [it[0], changed(it[0], ("person", "id"), lambda _: "x")],
+            ),
+            "fewer votes",
+        ),
+        (document | {"reports": []}, "the API's own word"),
+    ]:
+        contents = {name: it for name, it in lie.items() if name != "signature"}
+        signed = receipt.sign(contents, world.config.signing_key, world.issuer, 0)
+        refused = verify(signed, "--passkeys", pins)
+        assert (refused.exit_code, cause in refused.stdout) == (3, True), refused.stdout
+    assert "pinned passkey" in verify(document, "--passkeys", pins).stdout
+
+
+@pytest.mark.sqlite_only
+def test_it_still_verifies_after_the_keys_have_been_rotated(world, agent, verify, tmp_path):
+    purchase = agent.bought()
+    before, new = ok(downloaded(world, purchase)), SigningKey.generate()
+    world.work()
+    (tmp_path / "new.jwk").write_text(json.dumps(new.private_jwk))
+    world.restart_server(
+        top=f'signing_keys = ["{tmp_path}/new.jwk"]\nretired_keys = ["keys/server.pub.jwk"]'
+    )
+    world.clock.advance(400 * 86400)
+    (both := tmp_path / "keys.json").write_text(
+        json.dumps({"keys": [new.public_jwk, world.folder.key("server").public_jwk]})
+    )
+    after = json.loads(world.command("approvals", "receipt", purchase.uri).stdout)
+    world.work()
+
+    assert [verify(each, server_key=both).exit_code for each in (before, after)] == [0, 0]
+    assert verify(after).exit_code == 3
+    assert world.command("audit", "verify").exit_code == 0
+
+
+@pytest.mark.sqlite_only
+def test_a_receipt_is_for_its_approvers_and_its_tenants_auditors(world, agent, verify):
+    purchase = agent.pending()
+    world.person("ana").decide(purchase.uri, "deny")
+    assert downloaded(world, purchase, "carla").status_code == 404
+    for name in ("carla", "gil"):
+        world.set_roles(name, "auditor")
+
+    assert "(ana) denied it" in verify(ok(downloaded(world, purchase, "carla"))).stdout
+    assert downloaded(world, purchase, "gil").status_code == 404
+    for not_one in ([], {"format": 2}, "text"):
+        assert verify(not_one).exit_code == 3
+
+
+def test_a_server_with_the_real_key_that_grants_every_claim_cannot_make_a_pinned_guard_act(
+    world, agent, tmp_path
+):
+    world.restart_server(replace=[("15000.00", "1.00")])
+    world.set_roles("carla", "purchasing")
+    ana, bruno = (enrolled(world, name) for name in ("ana", "bruno"))
+    (pins := tmp_path / "pins.json").write_text(
+        world.command("people", "passkeys", "--role=purchasing").stdout
+    )
+    carla = enrolled(world, "carla")  # as the server's new owner could
+    adopt(world, {"pinned": Pinned(pins, votes=2)})
+    honest, target = agent.pending(), agent.pending()
+    for passkey, purchase in ((ana, honest), (bruno, honest), (ana, target), (carla, target)):
+        passkey.approve(purchase)
+    world.person("bruno").post(target, "revoke", **bruno.sign_vote(target, "revoke"))
+    rows = world.sql("server", "SELECT evidence FROM votes ORDER BY cast_at")
+    *elsewhere, anas, carlas, revocation = (
+        it if isinstance(it, dict) else json.loads(it) for it in (row["evidence"] for row in rows)
+    )
+    real_token = ok(agent.poll(honest.request))["access_token"]
+    details = {
+        name: it
+        for name, it in target.proposal["authorization_details"][0].items()
+        if name != "signed_revision"
+    }
+
+    for approval, votes in [
+        (target, None),
+        (target, [anas, anas]),
+        (target, [anas, carlas]),
+        (target, [anas, carlas | {"public_key": elsewhere[1]["public_key"]}]),
+        (target, [anas, revocation]),
+        (target, [anas, elsewhere[1] | {"statement": anas["statement"]}]),
+        (honest, elsewhere),
+        (target, [7, "x", {}]),
+    ]:
+        claims = part_of(real_token) | {
+            "authorization_details": [details],
+            "approval_id": approval.request["approval_id"],
+        }
+        forged = sign(world.key("server"), part_of(real_token, 0), claims)
+        granted = JSONResponse(
+            {"active": True, "fingerprint": details["fingerprint"], "votes": votes}
+        )
+        with world.intercepting(
+            "server", "/oauth/claim", lambda _, *request, granted=granted: granted(*request)
+        ):
+            assert problem(agent.execute(target.proposal, forged)) == (403, "votes-not-verified")
+
+    assert world.nothing_was_bought()
+    ok(agent.execute(honest.proposal, real_token), 201)
+
+
+@pytest.mark.parametrize(
+    ("passkeys", "cause"),
+    [
+        ({"a": ["k"], "b": ["k"]}, "two people"),
+        ({"a": ["k"]}, "from 1 to the 1"),
+        ({"a": "k"}, "does not hold"),
+    ],
+)
+def test_pins_that_could_not_hold_are_refused(tmp_path, passkeys, cause):
+    (file := tmp_path / "pins.json").write_text(json.dumps({"format": 1, "passkeys": passkeys}))
+
+    with pytest.raises(ConfigError, match=cause):
+        Pinned(file, votes=2)
