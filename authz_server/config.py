@@ -25,29 +25,35 @@ from authz_server.approvals.policy import Method, Policy, Rule
 from authz_server.delivery.callbacks import check_callback_url
 from authz_server.integrations import Brand, Channel, Provider
 from authz_server.settings import (
+    Address,
     Duration,
     Label,
     Link,
+    Network,
     PublicUrl,
     Section,
     Surroundings,
+    mistakes,
     resolve_env,
     resolve_path,
     surroundings,
 )
-from sayso import keys
-from sayso.errors import ConfigError, explain
+from sayso import keys, strict_json
+from sayso.errors import ConfigError
 
 PERSON_ID_KIND = "person"
 
 
 def _public_key(value: Any, info: ValidationInfo) -> keys.PublicKey:
+    if isinstance(value, str) and value.startswith("env:"):
+        return keys.public_key(strict_json.loads(resolve_env(value, info), "The key"))
     return keys.load_public_key(resolve_path(value, info))
 
 
 def _signing_key(value: Any, info: ValidationInfo) -> keys.SigningKey:
     try:
-        return keys.SigningKey.load(resolve_path(value, info))
+        is_inline = isinstance(value, str) and value.startswith("env:")
+        return keys.SigningKey.load((resolve_env if is_inline else resolve_path)(value, info))
     except ConfigError as fault:
         raise ValueError(str(fault)) from None
 
@@ -124,6 +130,9 @@ class Config(Section):
         Field(default=["keys/server.jwk"], validate_default=True, min_length=1, max_length=8),
     ]
     retired_keys: RetiredKeys = []
+    listen: Address | None = None
+    metrics_listen: Address | None = None
+    proxies: Annotated[list[Network] | None, Field(alias="trusted_proxies")] = None
     auditor_role: Label = "auditor"
     poll_interval: Duration = 5
     dpop_nonces: bool = False
@@ -165,6 +174,13 @@ class Config(Section):
                 where = f"notify.{name}.webhook"
                 check_callback_url(where, channel.webhook, self.private_callback_origins)
         return self
+
+    @property
+    def trusted_proxies(self) -> list[str]:
+        """With https there must be a proxy, and it is taken to be on this machine."""
+        if self.proxies is None:
+            return ["127.0.0.1", "::1"] if self.issuer.startswith("https:") else []
+        return self.proxies
 
     @property
     def signing_key(self) -> keys.SigningKey:
@@ -238,4 +254,4 @@ def check(document: object, path: Path, environment: Mapping[str, str] = os.envi
         context = Surroundings(path.resolve().parent, environment)
         return Config.model_validate(document, context=context)
     except ValidationError as error:
-        raise ConfigError("\n".join(f"{path}: {fault}" for fault in explain(error))) from None
+        raise mistakes(path, error) from None

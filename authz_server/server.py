@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -14,7 +15,7 @@ from authz_server.approvals import lifecycle
 from authz_server.config import Config
 from authz_server.delivery import pings
 from authz_server.delivery.notifications import Notifier
-from authz_server.delivery.wakeups import Wakeups, find_decided_elsewhere
+from authz_server.delivery.wakeups import Wakeups, decided_lately, tell_other_replicas
 from authz_server.refusal import Refusal
 from authz_server.store import tables
 from authz_server.store.database import UNAVAILABLE, open_database
@@ -31,23 +32,29 @@ from sayso.storage.sweeping import forget_expired
 log = logging.getLogger("sayso")
 T = TypeVar("T")
 
+SLOW_POLL = 5
+
 
 class Server:
     """Holds nothing that correctness rests on, so any number may serve one database."""
 
     def __init__(self, config: Config, clock: Clock = time.time) -> None:
-        self.config, self.clock = config, clock
-        self.nonces = Nonces(config.signing_key, config.issuer) if config.dpop_nonces else None
+        self.clock = clock
+        self.reconfigure(config)
         self.wakeups = Wakeups()
         self._database = open_database(config.database)
         self._anonymous = AnonymousBudget()
-        self._has_applied_policy = False
-        ping = Handler(partial(pings.deliver, config), pings.MAX_ATTEMPTS, pings.SECRETS)
+        self._watched_at = -math.inf
+        ping = Handler(lambda it: pings.deliver(self.config, it), pings.MAX_ATTEMPTS, pings.SECRETS)
         # Two workers, so that a slow mail server never holds up a ping.
         self.workers = [
             (Worker(tables.outbox, self._database.run, handlers, clock), asyncio.Event())
             for handlers in ({"ping": ping}, Notifier(self.transact, clock).handlers())
         ]
+
+    def reconfigure(self, config: Config) -> None:
+        self.config, self._has_applied_policy = config, False
+        self.nonces = Nonces(config.signing_keys, config.issuer) if config.dpop_nonces else None
 
     async def transact(self, event: str, trail: Trail, work: Callable[[Tx], T]) -> T:
         """Run `work` as one transaction. A `Refusal` commits, with its audit row, and is raised."""
@@ -60,17 +67,15 @@ class Server:
                 if self._is_worth_a_row(tx, refusal):
                     tx.audit(event, refusal.code, refusal.description)
                 refusal.needs_audit = False
-                tx.write_audit_rows(refusal.status)
-                return tx, refusal
-            tx.write_audit_rows()
-            return tx, result
+                return _finished(tx, refusal.status), refusal
+            return _finished(tx), result
 
         try:
             tx, outcome = await self._database.run(attempt)
         except UNAVAILABLE as failure:
             log.error("%s: the database failed: %s", trail.request_id, type(failure).__name__)
             raise _unavailable() from None
-        self.wakeups.wake(tx.decided)
+        self.wakeups.wake(tx.news)
         for _, mail_waiting in self.workers if tx.has_mail else ():
             mail_waiting.set()
         if isinstance(outcome, Refusal):
@@ -109,8 +114,10 @@ class Server:
             pass
 
     async def watch_other_replicas(self) -> None:
-        if self.wakeups.count:
-            await self.transact("watch", Trail(new_id("watch")), find_decided_elsewhere)
+        is_due = not self.wakeups.is_listening or self.clock() >= self._watched_at + SLOW_POLL
+        if self.wakeups.count and is_due:
+            self._watched_at = self.clock()
+            self.wakeups.wake(await self.transact("watch", Trail(new_id("watch")), decided_lately))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -119,6 +126,9 @@ class Server:
             await stack.enter_async_context(repeating(self.sweep, 5))
             await stack.enter_async_context(repeating(self.seal, 5))
             await stack.enter_async_context(repeating(self.watch_other_replicas, 0.5))
+            if not self.config.database.startswith("sqlite"):
+                listen = partial(self.wakeups.listen, self.config.database)
+                await stack.enter_async_context(repeating(listen, 1))
             for worker, mail_waiting in self.workers:
                 await stack.enter_async_context(repeating(worker.deliver_due, 1, mail_waiting))
             yield
@@ -127,7 +137,14 @@ class Server:
         await self._database.close()
 
 
+def _finished(tx: Tx, refused_with: int | None = None) -> Tx:
+    tx.write_audit_rows(refused_with)
+    tell_other_replicas(tx.db, tx.news)
+    return tx
+
+
 def _forget_expired_rows(tx: Tx) -> None:
+    tables.outbox.forget_given_up(tx.db, tx.now)
     tables.replays.sweep(tx.db, tx.now)
     for column in (
         tables.sessions.c.expires_at,

@@ -1,14 +1,25 @@
 """The kinds of value that sayso.toml holds."""
 
+import difflib
+import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+)
 
 from sayso import urls
+from sayso.errors import ConfigError, explain
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 MAX_DURATION_DAYS = 365
@@ -61,6 +72,42 @@ def _seconds(value: Any) -> int:
     return seconds
 
 
+def _address(value: str) -> str:
+    if (
+        not (found := re.fullmatch(r"[\w.:\[\]-]+:([0-9]{1,5})", value))
+        or not 0 < int(found[1]) < 65536
+    ):
+        raise ValueError('write HOST:PORT, such as "127.0.0.1:8400"')
+    return value
+
+
+def _network(value: str) -> str:
+    try:
+        ipaddress.ip_network(value)
+    except ValueError:
+        raise ValueError('write an address or a network, such as "10.0.0.0/8"') from None
+    return value
+
+
+def mistakes(path: Path, error: ValidationError) -> ConfigError:
+    """Each with its file and key, and for an unknown key the one that was probably meant."""
+    tables = Section.__subclasses__()
+    known = {it.alias or name for table in tables for name, it in table.model_fields.items()}
+    lines = []
+    for fault, said in zip(error.errors(), explain(error), strict=True):
+        if fault["type"] == "extra_forbidden":
+            key = str(fault["loc"][-1])
+            meant = difflib.get_close_matches(key.lower(), known, 1)
+            fix = f"did you mean {meant[0]}?" if meant else "remove it"
+            said += "; " + (
+                "it belongs in another table, or above the first" if key in known else fix
+            )
+        lines.append(f"{path}: {said}")
+    return ConfigError("\n".join(lines))
+
+
+Address = Annotated[str, AfterValidator(resolve_env), AfterValidator(_address)]
+Network = Annotated[str, AfterValidator(_network)]
 Link = Annotated[str, AfterValidator(resolve_env), AfterValidator(urls.link)]
 Duration = Annotated[int, BeforeValidator(_seconds)]
 PublicUrl = Annotated[str, AfterValidator(resolve_env), AfterValidator(urls.public_url)]

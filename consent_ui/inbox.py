@@ -1,16 +1,21 @@
 """The inbox and the history."""
 
+import asyncio
 import re
 from collections.abc import Callable
+from typing import Any
 
 from starlette.responses import Response
 
 from authz_server.approvals import listing
+from authz_server.delivery.wakeups import inbox_of
 from authz_server.directory.people import Person
 from authz_server.refusal import Refusal
 from authz_server.store.transaction import Tx
 from consent_ui.visit import Visit
 from sayso.ids import digest
+
+NEWS_WAIT = 25
 
 
 async def waiting(visit: Visit) -> Response:
@@ -19,6 +24,18 @@ async def waiting(visit: Visit) -> Response:
 
 async def history(visit: Visit) -> Response:
     return await _list(visit, "history", listing.history_of)
+
+
+async def news(visit: Visit) -> Response:
+    """Answers when this person's inbox may have changed, so that the page need not wait to look."""
+    person = await visit.signed_in(lambda _, session: session.person)
+    audiences = [*(f"role:{each}" for each in person.roles), *person.identities]
+    left = asyncio.ensure_future(visit.request.receive())  # only the disconnection is left to come
+    with visit.server.wakeups.park(*(inbox_of(person.tenant, it) for it in audiences)) as woken:
+        either: list[asyncio.Future[Any]] = [left, woken]
+        await asyncio.wait(either, timeout=NEWS_WAIT, return_when=asyncio.FIRST_COMPLETED)
+    left.cancel()
+    return Response(status_code=204)
 
 
 async def _list(

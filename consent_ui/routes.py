@@ -23,6 +23,7 @@ def routes(server: Server) -> list[Route]:
     pages = {
         "": page("inbox", GET=_to_inbox),
         "/": page("inbox", GET=inbox.waiting),
+        "/news": page("inbox", GET=inbox.news),
         "/history": page("inbox", GET=inbox.history),
         "/approvals/{id}": page("consent", GET=deciding.show, POST=deciding.decide),
         "/approvals/{id}/receipt": page("receipt", GET=auditing.receipt),

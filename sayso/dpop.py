@@ -92,15 +92,18 @@ def _embedded_key(jwk_text: str) -> tuple[PublicKey, str]:
 class Nonces:
     """Server-provided nonces (§8). Each is a MAC of the period, so replicas need share nothing."""
 
-    def __init__(self, key: SigningKey, url: str) -> None:
-        self._secret = key.derive(f"sayso dpop nonce {url}")
+    def __init__(self, keys: Sequence[SigningKey], url: str) -> None:
+        """The first key makes them. In a rotation, another replica may be using a later one."""
+        self._secrets = [key.derive(f"sayso dpop nonce {url}") for key in keys]
 
-    def current(self, now: float) -> str:
+    def current(self, now: float, secret: bytes | None = None) -> str:
         period = str(int(now // NONCE_PERIOD)).encode()
-        return jose.base64url(hmac.digest(self._secret, period, "sha256"))
+        return jose.base64url(hmac.digest(secret or self._secrets[0], period, "sha256"))
 
     def accepts(self, nonce: object, now: float) -> bool:
         moments = (now, now - NONCE_PERIOD, now + SKEW)  # the last is a replica that runs ahead
         return isinstance(nonce, str) and any(
-            hmac.compare_digest(nonce.encode(), self.current(moment).encode()) for moment in moments
+            hmac.compare_digest(nonce.encode(), self.current(moment, secret).encode())
+            for secret in self._secrets
+            for moment in moments
         )

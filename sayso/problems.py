@@ -150,6 +150,12 @@ CATALOGUE = {
         "Send the same request again later, with the same Idempotency-Key.",
         retryable=True,
     ),
+    "overloaded": Kind(
+        503,
+        "The API has too much to do",
+        "Send the same request again in a moment.",
+        retryable=True,
+    ),
     "timed-out": Kind(
         504,
         "The API took too long",

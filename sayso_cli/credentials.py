@@ -13,11 +13,15 @@ from sayso.keys import SigningKey
 _ASSIGNMENT = re.compile(r"(?:export\s+)?(\w+)\s*=\s*(.*)")
 
 
-def write_private(path: Path, text: str) -> None:
+def write_private(path: Path, text: str, newline: str | None = None) -> None:
     """Whole or not at all, and readable by the owner alone."""
     partial = path.with_name(f".{path.name}.partial")
     with open(
-        partial, "w", encoding="utf-8", opener=lambda p, flags: os.open(p, flags, 0o600)
+        partial,
+        "w",
+        encoding="utf-8",
+        newline=newline,
+        opener=lambda p, flags: os.open(p, flags, 0o600),
     ) as f:
         f.write(text)
     partial.replace(path)

@@ -15,8 +15,8 @@ MAX_NAME = 200
 
 
 class Enroller:
-    def __init__(self, tx: Tx) -> None:
-        self._tx, self._warned = tx, set[str]()
+    def __init__(self, tx: Tx, expected_roles: Iterable[str] = ()) -> None:
+        self._tx, self._warned = tx, set(expected_roles)
         self._roles, self._tenants = (
             _known_roles(tx.config),
             {it.tenant for it in tx.config.clients.values()},

@@ -6,17 +6,36 @@ from typing import Any
 import click
 
 # With the line that --help shows, so that it need not import them all.
-COMMANDS = {
-    "demo": "Watch an agent buy stock, with you as the approver.",
-    "ask": "Propose an action from a script, and run it once a person approves.",
-    "mcp": "Bring approvals to an MCP host, or put them in front of an MCP server.",
-    "people": "Invite approvers, and give or take their roles.",
-    "approvals": "List, show and revoke approvals, and write their receipts.",
-    "audit": "Verify, read and export the audit logs, and erase old content.",
-    "verify": "Check a receipt, with no network and no database.",
-    "drill": "Poison a catalog, set an agent to work, and count what got through.",
-    "guard": "Look after a guarded API: its worker, and what it could not confirm.",
+SECTIONS = {
+    "Try it": {
+        "demo": "Watch an agent buy stock, with you as the approver.",
+        "drill": "Poison a catalog, set an agent to work, and count what got through.",
+    },
+    "Run the server": {
+        "init": "Write sayso.toml and a key, and invite the first approver.",
+        "check": "Read sayso.toml, and warn of rules that cannot be reached or met.",
+        "serve": "Run the authorization server.",
+        "migrate": "Bring the database to this Sayso's format.",
+        "backup": "Copy the database while the server runs.",
+        "after-restore": "Void what a restored backup has brought back.",
+    },
+    "Look after it": {
+        "resources": "Register guarded APIs.",
+        "clients": "Register agents, and switch them off.",
+        "people": "Invite approvers, and give or take their roles.",
+        "policy": "See what the rules make of an action.",
+        "approvals": "List, show and revoke approvals, and write their receipts.",
+        "keys": "List, rotate and revoke keys.",
+        "audit": "Verify, read and export the audit logs, and erase old content.",
+        "verify": "Check a receipt, with no network and no database.",
+    },
+    "For agents and APIs": {
+        "ask": "Propose an action from a script, and run it once a person approves.",
+        "mcp": "Bring approvals to an MCP host, or put them in front of an MCP server.",
+        "guard": "Look after a guarded API: its worker, and what it could not confirm.",
+    },
 }
+COMMANDS = [name for section in SECTIONS.values() for name in section]
 
 
 class _Commands(click.Group):
@@ -26,12 +45,14 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"sayso_cli.commands.{cmd_name}"), cmd_name)
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(import_module(f"sayso_cli.commands.{name}"), name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        for heading, commands in SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl(list(commands.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

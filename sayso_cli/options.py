@@ -1,13 +1,17 @@
 """Options that several commands take."""
 
+import json
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import click
 
+from sayso import strict_json, web
+from sayso.errors import Invalid
+from sayso.strict_json import Object
 from sayso_cli.credentials import read_env_file
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -42,3 +46,19 @@ def as_json(command: Command) -> Command:
     return click.option("--json", "as_json", is_flag=True, help="Write JSON, for a script.")(
         command
     )
+
+
+def read_object(arguments: tuple[str, ...], file: BinaryIO | None) -> Object:
+    try:
+        raw = file.read(web.MAX_BODY_BYTES + 1) if file else b"{}"
+        if len(raw) > web.MAX_BODY_BYTES:
+            raise Invalid(f"The file is larger than {web.MAX_BODY_BYTES} bytes.")
+        args = strict_json.load_object(raw, "The file")
+        for each in arguments:
+            name, equals, value = each.partition("=")
+            if not equals or (plain := name.removesuffix(":")) in args:
+                raise Invalid("Give each argument once, as NAME=TEXT or NAME:=JSON.")
+            args[plain] = value if name == plain else strict_json.loads(value, plain)
+        return strict_json.load_object(json.dumps(args), "An argument")
+    except Invalid as fault:
+        raise click.UsageError(str(fault)) from None

@@ -1,4 +1,4 @@
-"""The server as one ASGI app, and uvicorn to run apps on loopback."""
+"""The server as one ASGI app, and uvicorn to run apps."""
 
 import asyncio
 import errno
@@ -9,19 +9,18 @@ import socket
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import urlsplit
 
 import uvicorn
-from starlette.applications import Starlette
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from authz_server.oauth import routes as oauth
 from authz_server.server import Server
-from consent_ui import routes as consent
 from sayso import ConfigError, web
+from sayso_cli.hosting.front import Front
 
+MAX_CONNECTIONS = 25_000
 _HEAD_TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\nConnection: close\r\n"
     b"Content-Type: text/plain\r\n\r\nThe URL and headers are too large.\n"
@@ -30,13 +29,7 @@ _HEAD_TOO_LARGE = (
 
 def server_app(server: Server) -> ASGIApp:
     logging.getLogger("httpx").setLevel(logging.WARNING)  # below that it logs webhooks' URLs
-    app = Starlette(
-        routes=[*oauth.routes(server), *consent.routes(server)],
-        exception_handlers={404: oauth.not_found},
-        lifespan=lambda _: server.running(),
-    )
-    app.router.redirect_slashes = False  # it would build a URL from `Host`
-    return web.CommonHeaders(app)
+    return Front(server).app
 
 
 class _BoundedHead(HttpToolsProtocol):
@@ -97,6 +90,16 @@ def listen_for(stack: ExitStack, url: str, address: str | None = None) -> list[s
     return [stack.enter_context(opened)]
 
 
+def allow_many_connections() -> None:
+    """Each long poll is an open file, and the usual soft limit is 1,024."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 2 * MAX_CONNECTIONS if hard < 0 else min(2 * MAX_CONNECTIONS, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
 def wait_until_stopped() -> None:
     stopped = threading.Event()
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
@@ -108,9 +111,10 @@ def wait_until_stopped() -> None:
 @contextmanager
 def in_background(
     sites: Sequence[tuple[ASGIApp, list[socket.socket]]],
+    trusted_proxies: Sequence[str] = (),
 ) -> Iterator[asyncio.AbstractEventLoop]:
     """Serve each app on its sockets, on one thread's loop, until the block ends."""
-    servers = [(uvicorn.Server(_config(app)), sockets) for app, sockets in sites]
+    servers = [(uvicorn.Server(_config(app, trusted_proxies)), sockets) for app, sockets in sites]
     loop = (servers[0][0].config.get_loop_factory() or asyncio.new_event_loop)()
 
     async def serve_all() -> None:
@@ -134,7 +138,7 @@ def in_background(
         thread.join()
 
 
-def _config(app: ASGIApp) -> uvicorn.Config:
+def _config(app: ASGIApp, trusted_proxies: Sequence[str]) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         http=_BoundedHead,
@@ -142,6 +146,9 @@ def _config(app: ASGIApp) -> uvicorn.Config:
         log_config=None,
         access_log=False,
         server_header=False,
-        proxy_headers=False,  # or any local program could choose the address that is throttled
-        timeout_graceful_shutdown=3,
+        proxy_headers=bool(trusted_proxies),  # or anyone could choose the address that is throttled
+        forwarded_allow_ips=list(trusted_proxies),
+        limit_concurrency=MAX_CONNECTIONS,
+        timeout_keep_alive=75,  # longer than a proxy keeps an idle connection
+        timeout_graceful_shutdown=10,
     )

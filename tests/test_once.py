@@ -114,9 +114,9 @@ def test_a_repeat_while_the_supplier_is_thinking_is_told_to_wait(world, agent):
         "INSERT INTO orders SELECT 'x', proposal_id, tenant, supplier, total, terms, status"
         " FROM orders",
         "INSERT INTO sayso_executions SELECT 'x', proposal_id, 'x', 'x', 'x', status, result, 0,"
-        " NULL, NULL FROM sayso_executions",
+        " NULL, TRUE, NULL FROM sayso_executions",
         "INSERT INTO sayso_executions SELECT 'x', :other, approval_id, 'x', 'x', status, result, 0,"
-        " NULL, NULL FROM sayso_executions",
+        " NULL, TRUE, NULL FROM sayso_executions",
     ],
     ids=["order for a proposal", "execution of a proposal", "use of an approval"],
 )

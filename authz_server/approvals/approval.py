@@ -73,7 +73,9 @@ class Approval:
     claimed_at: int | None = None
     claimed_with: str | None = None  # the token's id
     stopped: bool = False
-    reason: str | None = None  # who revoked or stopped it: approver, client, operator or policy
+    reason: str | None = (
+        None  # who revoked or stopped it: approver, client, operator, policy or restore
+    )
     comment: str | None = None
     execution_id: str | None = None
 

@@ -14,6 +14,7 @@ from authz_server.approvals.approval import (
     votes_on,
 )
 from authz_server.approvals.policy import NoRule, Rule
+from authz_server.delivery.wakeups import inbox_of
 from authz_server.directory import federation, people
 from authz_server.directory.people import Person
 from authz_server.refusal import Refusal, by_policy
@@ -183,6 +184,7 @@ def _store(tx: Tx, approval: Approval, asked: Ask) -> None:
     tx.db.execute(insert(approvals), vars(approval))
     note_in_trail(tx, approval)
     tx.audit("approval", "pending")
+    tx.news.append(inbox_of(approval.tenant, approval.audience))
 
 
 def _binding_code() -> str:

@@ -15,7 +15,7 @@ from sayso.strict_json import Object
 Method = Literal["session", "reauth", "passkey"]
 METHODS: tuple[str, ...] = get_args(Method)  # weakest first
 
-_COMPARISONS = {
+COMPARISONS = {
     "above": operator.gt,
     "at_least": operator.ge,
     "below": operator.lt,
@@ -62,7 +62,7 @@ class Condition(Section):
     def holds(self, field: str, value: object) -> bool:
         results = [
             compare(*_magnitudes(field, value, threshold))
-            for name, compare in _COMPARISONS.items()
+            for name, compare in COMPARISONS.items()
             if (threshold := getattr(self, name)) is not None
         ]
         if self.equals is not None:
@@ -141,7 +141,7 @@ class Policy:
 
 def _spelled_out(rule: Rule) -> Object:
     when = {
-        field: {name: str(value) if name in _COMPARISONS else value for name, value in test}
+        field: {name: str(value) if name in COMPARISONS else value for name, value in test}
         for field, test in rule.when.items()
     }
     return {**dict(rule), "when": when}

@@ -4,9 +4,12 @@ from typing import Any
 
 from authz_server.approvals import requests
 from authz_server.approvals.approval import Approval, save
+from authz_server.delivery.wakeups import inbox_of
 from authz_server.store.transaction import Tx
+from sayso.report import OUTCOMES
 
 UNCLAIMED = ("pending", "approved")
+RESTORE = "restore"  # as the reason of a revocation: it may have run after the backup
 
 _ENDINGS = {"superseded", "withdrawn", "expired"}
 MOVES = {
@@ -21,7 +24,8 @@ MOVES = {
 
 
 def can_move(approval: Approval, state: str) -> bool:
-    return state in MOVES.get(approval.state, ())
+    is_unknown = (approval.state, approval.reason) == ("revoked", RESTORE)
+    return state in (OUTCOMES if is_unknown else MOVES.get(approval.state, ()))
 
 
 def move(tx: Tx, approval: Approval, state: str, **changes: Any) -> Approval:
@@ -31,7 +35,7 @@ def move(tx: Tx, approval: Approval, state: str, **changes: Any) -> Approval:
     moved = save(tx, approval, state=state, changed_at=tx.now, **changes)
     tx.audit("approval", state, moved.reason, **moved.facts())
     if approval.state == "pending":
-        tx.decided.append(approval.id)
+        tx.news += [approval.id, inbox_of(approval.tenant, approval.audience)]
         requests.queue_pings(tx, approval.id)
     return moved
 

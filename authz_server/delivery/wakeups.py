@@ -1,60 +1,101 @@
-"""Wakes the long polls that this process holds. Only a hint: the database gives the answer."""
+"""Wakes the long polls and inboxes that this process holds. Only a hint: the database answers."""
 
 import asyncio
+import logging
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import select
+from sqlalchemy import Connection, make_url, select, text
 
 from authz_server.store.tables import approvals
 from authz_server.store.transaction import Tx
+from sayso.ids import digest
+from sayso.storage.prepared import Prepared
+
+log = logging.getLogger("sayso")
 
 MAX_PARKED = 20_000
 _REMEMBERED = 1024
-_LOOK_BACK = 5
+_LOOK_BACK = 15
+_INBOX = "inbox-"
+_NOTIFY = Prepared(text("SELECT pg_notify('sayso', :news)"))
+
+
+def inbox_of(tenant: str, audience: str) -> str:
+    return _INBOX + digest(tenant, audience)[:24]
 
 
 class Wakeups:
+    """Each waits on names: an approval's id, or an `inbox_of`."""
+
     def __init__(self) -> None:
         self._parked: dict[str, set[asyncio.Future[None]]] = {}
         # A decision may land between a poll's transaction and its parking.
         self._just_decided: OrderedDict[str, None] = OrderedDict()
-        self._closing = False
+        self.is_closing = self.is_listening = False
         self.count = 0
 
     @contextmanager
-    def park(self, approval_id: str) -> Iterator[asyncio.Future[None]]:
-        """A future that is done when the approval may have stopped being pending."""
+    def park(self, *names: str) -> Iterator[asyncio.Future[None]]:
+        """A future that is done when there may be news of one of them."""
         woken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        if approval_id in self._just_decided or self._closing or self.count >= MAX_PARKED:
+        if self.is_closing or self.count >= MAX_PARKED or self._just_decided.keys() & names:
             woken.set_result(None)
-        waiting = self._parked.setdefault(approval_id, set())
-        waiting.add(woken)
+        for name in names:
+            self._parked.setdefault(name, set()).add(woken)
         self.count += 1
         try:
             yield woken
         finally:
             self.count -= 1
-            waiting.discard(woken)
-            if not waiting:
-                del self._parked[approval_id]
+            for name in set(names):
+                self._parked[name].discard(woken)
+                if not self._parked[name]:
+                    del self._parked[name]
 
-    def wake(self, approval_ids: Iterable[str]) -> None:
-        for approval_id in approval_ids:
-            self._just_decided[approval_id] = None
+    def wake(self, names: Iterable[str]) -> None:
+        for name in names:
+            if not name.startswith(_INBOX):
+                self._just_decided[name] = None
             if len(self._just_decided) > _REMEMBERED:
                 self._just_decided.popitem(last=False)
-            for woken in self._parked.get(approval_id, ()):
+            for woken in self._parked.get(name, ()):
                 if not woken.done():
                     woken.set_result(None)
 
     def release_all(self) -> None:
-        self._closing = True
+        self.is_closing = True
         self.wake(list(self._parked))
 
+    async def listen(self, database_url: str) -> None:
+        """Hear other replicas' news, until the connection is lost."""
+        import psycopg
 
-def find_decided_elsewhere(tx: Tx) -> None:
-    """One query for all parked polls, to catch the decisions that other replicas took."""
+        url = (
+            make_url(database_url)
+            .set(drivername="postgresql")
+            .render_as_string(hide_password=False)
+        )
+        try:
+            async with await psycopg.AsyncConnection.connect(url, autocommit=True) as db:
+                await db.execute("LISTEN sayso")
+                self.is_listening = True
+                async for each in db.notifies():
+                    self.wake(each.payload.split())
+        except psycopg.Error as failure:
+            log.warning("Not listening to other replicas just now: %s", type(failure).__name__)
+        finally:
+            self.is_listening = False
+
+
+def tell_other_replicas(db: Connection, news: list[str]) -> None:
+    """PostgreSQL delivers it only if the transaction commits."""
+    for start in range(0, len(news) if db.dialect.name == "postgresql" else 0, 200):
+        _NOTIFY.run(db, news=" ".join(news[start : start + 200]))
+
+
+def decided_lately(tx: Tx) -> list[str]:
+    """One query for all parked polls, behind the notifications or in place of them."""
     recent = (approvals.c.changed_at > tx.now - _LOOK_BACK) & (approvals.c.state != "pending")
-    tx.decided.extend(tx.db.scalars(select(approvals.c.id).where(recent)))
+    return list(tx.db.scalars(select(approvals.c.id).where(recent)))

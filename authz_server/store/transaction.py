@@ -24,7 +24,7 @@ class Tx:
     now: float
     trail: Trail
     # What to set going once this has committed.
-    decided: list[str] = field(default_factory=list)
+    news: list[str] = field(default_factory=list)  # names for `Wakeups`
     has_mail: bool = False
     _entries: list[Object] = field(default_factory=list)
 

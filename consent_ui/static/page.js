@@ -29,6 +29,17 @@ async function refresh() {
   }
 }
 
+// The server answers as soon as there is news. The timer is behind it, for all that it does not tell.
+async function listen() {
+  for (;;) {
+    if (!document.hidden) {
+      await fetch(`${base}/news`, { redirect: "manual" }).catch(() => null);
+      await refresh();
+    }
+    await new Promise((resume) => setTimeout(resume, 1000));
+  }
+}
+
 function replace(shown, fresh, title) {
   const focused = document.activeElement.id;
   const comment = document.getElementById("comment")?.value;
@@ -91,4 +102,5 @@ document.addEventListener("submit", async (event) => {
 
 showLocalTimes();
 setInterval(refresh, REFRESH_MS);
+if (document.querySelector("#to-inbox[aria-current]")) listen();
 document.addEventListener("visibilitychange", refresh);

@@ -35,6 +35,7 @@ class Authority:
     def __init__(self, credentials: Credentials, clock: Clock) -> None:
         self._credentials, self._clock = credentials, clock
         self._http: httpx.HTTPTransport | None = None
+        self._fetching: asyncio.Task[None] | None = None
         self._keys: list[PublicKey] = []
         self._keys_fetched_at = self._timed_out_at = -math.inf
 
@@ -42,11 +43,15 @@ class Authority:
         """The issuer's keys. While it is down, the last ones that we saw go on serving."""
         is_known = any(key.kid == wanted_id for key in self._keys)
         age = self._clock() - self._keys_fetched_at
+        is_due = not self._keys or age > (KEYS_FRESH_FOR if is_known else KEYS_RETRY_AFTER)
+        if is_due and not self._is_fetching:
+            self._keys_fetched_at = self._clock()
+            self._fetching = asyncio.create_task(self._fetch_keys())
+        # All who need a new key wait for the one fetch, or a rotation would refuse some of them.
+        if self._fetching and self._is_fetching and (is_due or not is_known):
+            await asyncio.shield(self._fetching)
         if not self._keys:
-            await self._fetch_keys()
-        elif age > (KEYS_FRESH_FOR if is_known else KEYS_RETRY_AFTER):
-            with suppress(Problem):
-                await self._fetch_keys()
+            raise Problem("authorization-unavailable")
         return self._keys
 
     async def claim(self, token: str, *, with_votes: bool) -> Object:
@@ -80,13 +85,18 @@ class Authority:
     def _is_hanging(self) -> bool:
         return self._clock() < self._timed_out_at + LEFT_ALONE_AFTER_TIMEOUT
 
+    @property
+    def _is_fetching(self) -> bool:
+        task = self._fetching
+        return bool(task and not task.done() and task.get_loop() is asyncio.get_running_loop())
+
     async def _fetch_keys(self) -> None:
-        self._keys_fetched_at = self._clock()
-        published = (await self._call(paths.JWKS)).get("keys")
-        try:
-            self._keys = [public_key(each) for each in published or [None]]
-        except (Invalid, TypeError):
-            raise _unavailable(paths.JWKS, "no usable keys") from None
+        with suppress(Problem):  # it has been logged
+            published = (await self._call(paths.JWKS)).get("keys")
+            try:
+                self._keys = [public_key(each) for each in published or [None]]
+            except (Invalid, TypeError):
+                raise _unavailable(paths.JWKS, "no usable keys") from None
 
     async def _call(self, path: str, form: dict[str, str] | None = None) -> Object:
         try:

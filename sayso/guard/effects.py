@@ -165,9 +165,10 @@ class Effect:
 
     def settle(self, step: Step, proposal: Proposal, status: str, result: Any) -> None:
         """A failure is undone in the transaction that records it, and so exactly once."""
-        if status == "failed" and (undo := self.action.optional_hook("undo")):
+        execution, undo = executions.get(step, id=self.run.id), self.action.optional_hook("undo")
+        if status == "failed" and undo and execution.was_applied:
             step.call_hook(undo, self.run, timeout=self.action.timeout)
-        executions.settle(step, proposal, executions.get(step, id=self.run.id), status, result)
+        executions.settle(step, proposal, execution, status, result)
 
     def _no_answer(self, hook: str, failure: Exception) -> Retry:
         # The kind only: an HTTP client's message may hold a URL with a secret in it.

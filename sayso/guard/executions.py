@@ -42,6 +42,7 @@ class Execution:
     result: Any
     started_at: float
     reverses: str | None
+    was_applied: bool = True
     referral: str | None = None
 
     def to_json(self) -> Object:

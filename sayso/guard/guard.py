@@ -238,7 +238,7 @@ class Guard:
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             self._start_worker()
-        await self._routes.app(scope, receive, send)
+        await self._routes.serve(scope, receive, send)
 
     def _start_worker(self) -> None:
         if self._has_worker and (self._worker is None or self._worker.done()):

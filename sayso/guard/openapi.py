@@ -16,7 +16,7 @@ _ANYWHERE = (
     *("malformed-credentials", "invalid-token", "invalid-dpop-proof", "use-dpop-nonce"),
     *("not-found", "request-too-large", "invalid-request", "action-refused"),
     *("too-many-calls", "too-many-refusals", "internal-error"),
-    *("authorization-unavailable", "storage-unavailable", "timed-out"),
+    *("authorization-unavailable", "storage-unavailable", "overloaded", "timed-out"),
 )
 _PERMISSION = ("insufficient-scope", "sign-in-required")
 _KEY = ("idempotency-key-invalid", "idempotency-key-reused")

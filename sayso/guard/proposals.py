@@ -92,6 +92,20 @@ class Wish:
 
 def find(step: Step, proposal_id: str) -> Proposal | None:
     """The proposal, locked until the step ends, and expired if its time is up."""
+    proposal = _locked(step, proposal_id)
+    if proposal and proposal.is_open and proposal.revision.expiry <= step.now:
+        return close(step, proposal, "expired", report="expired")
+    return proposal
+
+
+def as_stored(step: Step, proposal_id: str) -> Proposal:
+    """Locked, and left open even if its time is up."""
+    if proposal := _locked(step, proposal_id):
+        return proposal
+    raise LookupError(f"Proposal {proposal_id} is missing.")
+
+
+def _locked(step: Step, proposal_id: str) -> Proposal | None:
     row = _LOCK.first(step.db, id=proposal_id)
     if row is None:
         return None
@@ -109,8 +123,6 @@ def find(step: Step, proposal_id: str) -> Proposal | None:
         idempotency_key=stored.idempotency_key,
     )
     _note_in_trail(step, proposal.revision)
-    if proposal.is_open and proposal.revision.expiry <= step.now:
-        return close(step, proposal, "expired", report="expired")
     return proposal
 
 

@@ -52,6 +52,8 @@ async def resolve(runtime: Runtime, execution_id: str, as_: Resolution, by: str,
 
     def load(step: Step) -> Effect:
         proposal, execution = _referred(step, execution_id)
+        if as_ == "resend" and not execution.was_applied:  # it may never have been approved
+            raise ValueError("This was lost in a restore, and cannot be sent. Propose it anew.")
         if not (action := runtime.actions.get(proposal.revision.type)):
             raise ValueError(f"This guard does not declare {proposal.revision.type}.")
         return Effect(runtime, trail, action, execution.as_run(proposal))

@@ -6,7 +6,7 @@ from functools import partial
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Lifespan
+from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
 from sayso import paths, web
 from sayso.errors import ConfigError
@@ -18,6 +18,8 @@ from sayso.guard.runtime import Runtime
 from sayso.guard.tools import call_tool
 from sayso.problems import Problem
 
+MAX_AT_WORK = 512  # requests in one process
+
 
 class Routes:
     def __init__(self, runtime: Runtime, lifespan: Lifespan[Starlette]) -> None:
@@ -26,12 +28,23 @@ class Routes:
         self._operations: list[Operation] = []
         self._published = publishing.endpoints(runtime, self._operations)
         self._published[paths.MCP] = partial(mcp_endpoint.serve, runtime, self._operations)
-        self.app = Starlette(
+        self._at_work = 0
+        self._app = Starlette(
             routes=web.routes_under(runtime.resource, self._published),
             exception_handlers={404: self._not_found},
             lifespan=lifespan,
         )
-        self.app.router.redirect_slashes = False  # it would build a URL from `Host`
+        self._app.router.redirect_slashes = False  # it would build a URL from `Host`
+
+    async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app: ASGIApp = self._app
+        if scope["type"] == "http" and self._at_work >= MAX_AT_WORK:
+            app = problem_response(self._runtime, Request(scope), Problem("overloaded"))
+        self._at_work += 1
+        try:
+            await app(scope, receive, send)
+        finally:
+            self._at_work -= 1
 
     def add_action(self, action: Action) -> None:
         proposal, execution = f"{action.proposals_path}/{{id}}", f"{action.executions_path}/{{id}}"
@@ -61,7 +74,7 @@ class Routes:
             self._check_is_reachable(name, path)
             endpoint = self._endpoints[path] = Endpoint(self._runtime, path)
             routes = web.routes_under(self._runtime.resource, {path: endpoint.serve})
-            self.app.router.routes.extend(routes)
+            self._app.router.routes.extend(routes)
         if method in self._endpoints[path].operations:
             raise ConfigError(f"{name}: {method} {path} is already declared.")
         if McpTool(operation).name in tools_of(self._operations):

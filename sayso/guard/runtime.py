@@ -45,7 +45,7 @@ class Runtime:
     ) -> None:
         self.issuer, self.resource = credentials.issuer, credentials.client_id
         self.key, self.store, self.clock, self.options = credentials.key, store, clock, options
-        self.nonces = Nonces(self.key, self.resource) if options.dpop_nonces else None
+        self.nonces = Nonces([self.key], self.resource) if options.dpop_nonces else None
         self.authority = Authority(credentials, clock)
         self.anonymous, self.unproven = AnonymousBudget(), AnonymousBudget()
         self.actions: dict[str, Action] = {}

@@ -3,6 +3,7 @@
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     Column,
     Double,
     ForeignKey,
@@ -74,6 +75,7 @@ executions = Table(
     Column("result", JSON(none_as_null=True)),
     Column("started_at", Double, nullable=False),
     Column("reverses", String),  # the execution that this one compensates
+    Column("was_applied", Boolean, nullable=False),  # not if a restore lost that transaction
     Column("referral", String),  # why a person must settle it; null while the worker is trying
     Index(
         "sayso_executions_reverse_once",

@@ -52,5 +52,6 @@ async def _tidy(runtime: Runtime) -> None:
 
 def _forget_expired_rows(step: Step) -> None:
     tables.replays.sweep(step.db, step.now)
+    tables.outbox.forget_given_up(step.db, step.now)
     for table in (tables.counters.table, tables.tool_results):
         forget_expired(step.db, table.c.expires_at, step.now)

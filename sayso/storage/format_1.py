@@ -45,4 +45,5 @@ def create_shared_tables(prefix: str) -> None:
         sa.Column("attempts", sa.Integer, nullable=False),
         sa.Column("due_at", sa.Double, index=True),
         sa.Column("last_error", sa.String),
+        sa.Column("forget_at", sa.Double),
     )

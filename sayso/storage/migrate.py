@@ -27,14 +27,17 @@ def is_current(engine: Engine, versions: Path, version_table: str) -> bool:
     with engine.connect() as db:
         if not inspect(db).has_table(version_table):
             return False
-        return db.scalar(select(column("version_num")).select_from(table(version_table))) == str(
-            newest
+        stored = db.scalar(select(column("version_num")).select_from(table(version_table)))
+    if stored not in (None, *map(str, range(1, newest + 1))):
+        raise ConfigError(
+            f"The database was written by a newer Sayso (format {stored}). Upgrade this one."
         )
+    return stored == str(newest)
 
 
 def _upgrade(engine: Engine, versions: Path, version_table: str) -> None:
     # Imported late, because it is large and seldom needed.
-    from alembic import command, config, util
+    from alembic import command, config
 
     settings = config.Config()
     environment = Path(__file__).with_name("alembic_env")
@@ -43,12 +46,7 @@ def _upgrade(engine: Engine, versions: Path, version_table: str) -> None:
         settings.set_main_option(option, str(path).replace("%", "%%"))
     with _ONE_AT_A_TIME, engine.connect() as db, _exclusively(db, version_table):
         settings.attributes.update(connection=db, version_table=version_table)
-        try:
-            command.upgrade(settings, "head")
-        except util.CommandError as fault:
-            raise ConfigError(
-                f"The database was written by a newer Sayso ({fault}). Upgrade this one."
-            ) from None
+        command.upgrade(settings, "head")
 
 
 @contextmanager

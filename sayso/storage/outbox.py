@@ -37,6 +37,7 @@ T = TypeVar("T")
 
 BATCH = 32
 MAX_BACKOFF = 900
+GIVEN_UP_KEPT = 7 * 86400
 
 
 class Retry(Exception):
@@ -44,7 +45,7 @@ class Retry(Exception):
 
 
 class GiveUp(Exception):
-    """No later attempt should be made. The message stays in the table for a person to see."""
+    """No later attempt should be made. The message stays in the table for a week."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Outbox:
             Column("attempts", Integer, nullable=False),
             Column("due_at", Double, index=True),  # null once given up
             Column("last_error", String),
+            Column("forget_at", Double),  # set on giving up
         )
         self._insert = Prepared(insert(self.table))
         self._delete = Prepared(delete(self.table).filter_by(id=bindparam("id")))
@@ -111,6 +113,10 @@ class Outbox:
 
     def remove(self, db: Connection, message: Message) -> None:
         self._delete.run(db, id=message.id)
+
+    def forget_given_up(self, db: Connection, now: float) -> None:
+        columns = self.table.c
+        db.execute(delete(self.table).where(columns.due_at.is_(None), columns.forget_at < now))
 
     def postpone(self, db: Connection, message: Message, **changes: Any) -> None:
         columns = self.table.c
@@ -160,7 +166,7 @@ class Worker:
         if final or message.attempts >= handler.max_attempts:
             log.error("Gave up on %s %s: %s", message.kind, message.id, error)
             kept = {name: it for name, it in message.payload.items() if name not in handler.secrets}
-            changes = {"due_at": None, "payload": kept}
+            changes = {"due_at": None, "payload": kept, "forget_at": self.clock() + GIVEN_UP_KEPT}
         await self.transact(
             lambda db: self.outbox.postpone(db, message, last_error=error, **changes)
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Table, func, select
+from sqlalchemy import Connection, Table, bindparam, func, select
 
 from sayso.clock import from_rfc3339, to_rfc3339
 from sayso.errors import Invalid
@@ -12,6 +12,7 @@ from sayso.keys import PublicKey
 from sayso.storage import chain
 from sayso.storage.audit import AuditLog
 from sayso.storage.chain import Checkpoint
+from sayso.storage.prepared import Prepared
 from sayso.storage.sealing import RETENTION
 
 PAGE = 5000
@@ -145,10 +146,10 @@ def _last_cutoff(db: Connection, log: AuditLog) -> float:
 def _in_order(db: Connection, table: Table) -> Iterator[Any]:
     """A page at a time, so that no reader holds a snapshot open for the whole walk."""
     position = table.c.position
-    page = db.execute(
-        select(table).where(position.is_not(None)).order_by(position).limit(PAGE)
-    ).all()
-    while page:
+    after = Prepared(
+        select(table).where(position > bindparam("last")).order_by(position).limit(PAGE)
+    )
+    last = -(2**62)
+    while page := after.all(db, last=last):
         yield from page
-        later = select(table).where(position > page[-1].position)
-        page = db.execute(later.order_by(position).limit(PAGE)).all()
+        last = page[-1].position

@@ -6,10 +6,8 @@ from typing import BinaryIO
 
 import click
 
-from sayso import relaying, strict_json, web
+from sayso import relaying
 from sayso.agent import Agent, Outcome
-from sayso.errors import Invalid
-from sayso.strict_json import Object
 from sayso_cli import options, output
 
 EXIT_STATUS = {"done": 0, "pending": 3, "refused": 4, "unconfirmed": 5}
@@ -46,7 +44,7 @@ def ask(
     """
     if key == "":  # an unset shell variable, most likely
         raise click.UsageError("--key is empty.")
-    agent, args = Agent.from_env(), _read(arguments, file)
+    agent, args = Agent.from_env(), options.read_object(arguments, file)
     outcome = agent.run(action, args, key=key, approver=approver, message=message)
     if outcome.status == "pending" and outcome.proposal_id and wait:
         click.echo(_for_a_person(outcome), err=True)
@@ -56,22 +54,6 @@ def ask(
     else:
         click.echo(_for_a_person(outcome))
     raise SystemExit(6 if relaying.is_error(outcome.result) else EXIT_STATUS[outcome.status])
-
-
-def _read(arguments: tuple[str, ...], file: BinaryIO | None) -> Object:
-    try:
-        raw = file.read(web.MAX_BODY_BYTES + 1) if file else b"{}"
-        if len(raw) > web.MAX_BODY_BYTES:
-            raise Invalid(f"The file is larger than {web.MAX_BODY_BYTES} bytes.")
-        args = strict_json.load_object(raw, "The file")
-        for each in arguments:
-            name, equals, value = each.partition("=")
-            if not equals or (plain := name.removesuffix(":")) in args:
-                raise Invalid("Give each argument once, as NAME=TEXT or NAME:=JSON.")
-            args[plain] = value if name == plain else strict_json.loads(value, plain)
-        return strict_json.load_object(json.dumps(args), "An argument")
-    except Invalid as fault:
-        raise click.UsageError(str(fault)) from None
 
 
 def _for_a_person(outcome: Outcome) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import getpass
 import logging
 import signal
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import TypeVar, get_args
 
 import click
 
-from sayso.guard import Guard
+from sayso.guard import Guard, restoring
 from sayso.guard.referrals import Resolution
 from sayso_cli import options, output
 from sayso_cli.guard_finder import find_guard
@@ -104,6 +105,28 @@ def resolve(execution_id: str, resolution: Resolution, note: str, by: str) -> No
     click.echo(f"{execution_id} is {status}.")
     if status != ("failed" if resolution == "failed" else "executed"):
         raise SystemExit(3)
+
+
+@guard.command("after-restore")
+@options.as_json
+def after_restore(as_json: bool) -> None:
+    """After restoring the API's database, and before serving: void all that is open or unsent.
+
+    The server must be up, since it knows which proposals may have run since the backup.
+    """
+    counts = _with_guard(lambda it: restoring.after_restore(it._runtime))
+    said = "{withdrawn} withdrawn. {unconfirmed} unconfirmed: see `sayso guard list`."
+    output.show(said.format(**counts), counts, as_json=as_json)
+
+
+@guard.command("resend-reports")
+@click.option(
+    "--since", type=options.Duration(), required=True, help="The backup's age, such as 2d."
+)
+def resend_reports(since: int) -> None:
+    """After restoring the server's database: tell it again how recent executions ended."""
+    count = _with_guard(lambda it: restoring.resend_reports(it._runtime, time.time() - since))
+    click.echo(f"Sent or queued {count} reports.")
 
 
 def _with_guard(job: Callable[[Guard], Awaitable[T]]) -> T:

@@ -10,16 +10,17 @@ from pydantic import AfterValidator, Field, PlainValidator, ValidationError, mod
 from authz_server import config as server_config
 from authz_server.config import DatabaseUrl
 from authz_server.settings import (
+    Address,
     Duration,
     Label,
     Link,
     PublicUrl,
     Section,
     Surroundings,
+    mistakes,
     resolve_env,
     resolve_path,
 )
-from sayso.errors import ConfigError, explain
 from sayso_cli.gateway.names import guard_name
 
 File = Annotated[Path, PlainValidator(resolve_path)]
@@ -47,7 +48,7 @@ class Config(Section):
     name: Label
     issuer: PublicUrl
     url: PublicUrl
-    listen: str | None = None
+    listen: Address | None = None
     key: Annotated[File, Field(validate_default=True, default="keys/gateway.jwk")]
     database: DatabaseUrl = "sqlite:///gateway.db"
     pins: Annotated[File, Field(validate_default=True, default="gateway.pins.json")]
@@ -87,4 +88,4 @@ def check(document: object, path: Path) -> Config:
             document, context=Surroundings(path.resolve().parent, os.environ)
         )
     except ValidationError as error:
-        raise ConfigError("\n".join(f"{path}: {fault}" for fault in explain(error))) from None
+        raise mistakes(path, error) from None

@@ -55,6 +55,7 @@ def upgrade() -> None:
         sa.Column("result", sa.JSON(none_as_null=True)),
         sa.Column("started_at", sa.Double, nullable=False),
         sa.Column("reverses", sa.String),
+        sa.Column("was_applied", sa.Boolean, nullable=False),
         sa.Column("referral", sa.String),
         sa.ForeignKeyConstraint(["proposal_id"], ["sayso_proposals.id"]),
         sa.PrimaryKeyConstraint("id"),

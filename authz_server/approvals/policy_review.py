@@ -1,0 +1,95 @@
+"""Reading a policy for its operator: which rule a summary meets, and which rules none can."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from authz_server.approvals.policy import COMPARISONS, NoRule, Policy, Rule, field_of
+from sayso.money import Money
+from sayso.strict_json import Object
+
+MAX_PROBES = 20_000
+
+
+def explain(policy: Policy, summary: Object) -> tuple[list[str], Rule | None]:
+    """A line for each rule that was tried, and the one that decides."""
+    lines: list[str] = []
+    for number, rule in enumerate(policy.rules, 1):
+        try:
+            holds = rule.matches(summary)
+        except NoRule as fault:
+            return [*lines, f"Rule {number} cannot be tested, which is a refusal. {fault}"], None
+        why = "; ".join(_conditions(rule, summary)) or "it has no condition"
+        lines.append(f"Rule {number} {'applies' if holds else 'does not apply'}: {why}.")
+        if holds:
+            return lines, rule
+    return [*lines, "No rule applies, which is a refusal."], None
+
+
+def faults(policy: Policy) -> Iterator[str]:
+    """By trying the real rules on values at, between and beyond all of their bounds."""
+    fields = {name: _probes(policy.rules, name) for rule in policy.rules for name in rule.when}
+    combinations = list(itertools.islice(itertools.product(*fields.values()), MAX_PROBES + 1))
+    if len(combinations) > MAX_PROBES:
+        yield "its rules test too many things together to be checked"
+        return
+    summaries = [_nested(dict(zip(fields, each, strict=True))) for each in combinations]
+    reached = {id(_deciding(policy, each)) for each in summaries}
+    for number, rule in enumerate(policy.rules, 1):
+        if not any(_deciding(Policy("", [rule]), each) for each in summaries):
+            yield f"rule {number} cannot be met: its conditions contradict one another"
+        elif id(rule) not in reached:
+            yield f"rule {number} is never reached: the rules before it take or refuse all it would"
+
+
+def _conditions(rule: Rule, summary: Object) -> Iterator[str]:
+    for name, test in rule.when.items():
+        value = field_of(summary, name)
+        asked = " and ".join(f"{how.replace('_', ' ')} {it}" for how, it in test if it is not None)
+        verdict = "meets" if test.holds(name, value) else "fails"
+        yield f"{name} is {Money.from_json(value) or value}, which {verdict} '{asked}'"
+
+
+def _deciding(policy: Policy, summary: Object) -> Rule | None:
+    with suppress(NoRule):
+        return policy.rule_for(summary)
+    return None
+
+
+def _probes(rules: Sequence[Rule], name: str) -> list[Any]:
+    tests = [rule.when[name] for rule in rules if name in rule.when]
+    bounds = [it for test in tests for how in COMPARISONS if (it := getattr(test, how)) is not None]
+    choices = [it for test in tests for it in [test.equals, *(test.one_of or ())] if it is not None]
+    values: list[Any] = [*choices, *(["\x00", True, False, -1] if choices else ())]
+    values += (
+        [max(each for each in choices if type(each) is int) + 1]
+        if int in map(type, choices)
+        else []
+    )
+    for amount in _around({it.amount if isinstance(it, Money) else it for it in bounds}):
+        currencies = {it.currency for it in bounds if isinstance(it, Money)}
+        values += [{"amount": f"{amount:f}", "currency": each} for each in currencies]
+        if any(isinstance(it, Decimal) for it in bounds):
+            values.append(int(amount) if amount == int(amount) else float(amount))
+    return values
+
+
+def _around(bounds: set[Decimal]) -> list[Decimal]:
+    edges = sorted(bounds | {Decimal(0)}) if bounds else []
+    between = [(low + high) / 2 for low, high in itertools.pairwise(edges)]
+    return [*edges, *between, *(each + 1 for each in edges[-1:])]
+
+
+def _nested(by_path: Object) -> Object:
+    summary: Object = {}
+    for path, value in by_path.items():
+        *parents, last = path.split(".")
+        inner = summary
+        for name in parents:
+            child = dict(inner[name]) if isinstance(inner.get(name), dict) else {}
+            inner[name] = child
+            inner = child
+        inner[last] = value
+    return summary

@@ -1,0 +1,25 @@
+"""After a backup is restored, what it holds as open may since have been revoked, or spent."""
+
+from sqlalchemy import delete, select
+
+from authz_server.approvals import states
+from authz_server.approvals.approval import locked
+from authz_server.store import tables
+from authz_server.store.transaction import Tx
+
+
+def void_everything_open(tx: Tx) -> int:
+    """Returns how many approvals it voided."""
+    columns = tables.approvals.c
+    is_open = columns.state.in_(states.UNCLAIMED) | (
+        (columns.state == "claimed") & ~columns.stopped & (columns.deadline > int(tx.now))
+    )
+    ids = tx.db.scalars(select(columns.id).where(is_open)).all()
+    tx.db.execute(delete(tables.outbox.table))  # they may have been sent, and are about the past
+    for approval_id in ids:
+        if approval := locked(tx, approval_id):
+            states.revoke(tx, approval, states.RESTORE)
+    for table in (tables.sessions, tables.invitations):
+        tx.db.execute(delete(table))
+    tx.audit("restore", "voided", f"{len(ids)} approvals")
+    return len(ids)

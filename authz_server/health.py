@@ -1,0 +1,44 @@
+"""/healthz says that the process answers, and /readyz that it can serve."""
+
+import math
+
+from sqlalchemy import false, update
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from authz_server.refusal import Refusal
+from authz_server.server import Server
+from authz_server.store.tables import disabled_clients
+from authz_server.store.transaction import Tx
+from sayso import web
+from sayso.storage.audit import Trail
+
+
+def routes(server: Server) -> list[Route]:
+    checked_at, is_writable = -math.inf, False
+
+    async def health(_: Request) -> Response:
+        return JSONResponse({"status": "ok"})
+
+    async def readiness(request: Request) -> Response:
+        nonlocal checked_at, is_writable
+        if not 0 <= server.clock() - checked_at < 1:  # anyone may ask, so it must cost little
+            checked_at = server.clock()
+            is_writable = await _can_write(server, Trail(web.request_id(request)))
+        if is_writable and not server.wakeups.is_closing:
+            return JSONResponse({"status": "ok"})
+        return JSONResponse({"status": "unavailable"}, 503, {"Retry-After": "1"})
+
+    return web.routes_under(server.config.issuer, {"/healthz": health, "/readyz": readiness})
+
+
+async def _can_write(server: Server, trail: Trail) -> bool:
+    def write_nothing(tx: Tx) -> None:
+        tx.db.execute(update(disabled_clients).where(false()).values(client_id=""))
+
+    try:
+        await server.transact("readiness", trail, write_nothing)
+    except Refusal:
+        return False
+    return True

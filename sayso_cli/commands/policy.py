@@ -1,0 +1,50 @@
+"""`sayso policy`."""
+
+from contextlib import suppress
+from typing import BinaryIO
+
+import click
+
+from authz_server.approvals import policy_review
+from authz_server.config import Config
+from sayso import Money
+from sayso.errors import Invalid
+from sayso_cli import operating, options, output
+
+
+@click.group()
+def policy() -> None:
+    """See what the rules make of an action."""
+
+
+@policy.command()
+@click.argument("type_name", metavar="TYPE")
+@click.argument("members", nargs=-1, metavar="[NAME=TEXT | NAME:=JSON]...")
+@click.option("--file", type=click.File("rb"), help="The summary as JSON, or - for stdin.")
+@options.as_json
+@operating.with_config
+def explain(
+    config: Config, type_name: str, members: tuple[str, ...], file: BinaryIO | None, as_json: bool
+) -> None:
+    """Say which rule a summary meets, and why. The exit status is 3 if it would be refused.
+
+    Text such as "1500.00 EUR" stands for money.
+    """
+    if type_name not in config.types:
+        raise Invalid(f"There is no such type. There are: {', '.join(config.types) or 'none'}.")
+    summary = options.read_object(members, file)
+    for name, value in summary.items():
+        with suppress(Invalid):
+            summary[name] = Money.parse(value).to_json() if f"{name}={value}" in members else value
+    lines, rule = policy_review.explain(config.policies[type_name], summary)
+    if rule:
+        who = (
+            f"{rule.count} with the role {rule.role}" if rule.role else "The person whom it is for"
+        )
+        times = f"within {rule.decide_within} s. It then holds for {rule.valid_for} s."
+        lines.append(f"{who} must approve by {rule.method} {times}")
+    decided = rule and {"number": len(lines) - 1, **rule.model_dump(exclude={"when"})}
+    output.show(
+        "\n".join(map(output.printable, lines)), {"rule": decided, "why": lines}, as_json=as_json
+    )
+    raise SystemExit(0 if rule else 3)

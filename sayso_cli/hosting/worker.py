@@ -1,0 +1,69 @@
+"""One process of `sayso serve`."""
+
+import logging
+import os
+import queue
+import signal
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from starlette.types import ASGIApp
+
+from authz_server.config import Config
+from authz_server.server import Server
+from sayso import ConfigError
+from sayso_cli import operating, serving
+from sayso_cli.hosting.front import Front
+from sayso_cli.hosting.metrics import Metrics
+
+log = logging.getLogger("sayso")
+
+RELOAD = getattr(signal, "SIGHUP", None)
+SIGNALS = (signal.SIGINT, signal.SIGTERM, *([RELOAD] if RELOAD else []))
+_NEED_A_RESTART = ("issuer", "database", "listen", "metrics_listen", "trusted_proxies")
+
+
+def listen_for_signals() -> queue.SimpleQueue[int]:
+    heard: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for each in SIGNALS:
+        signal.signal(each, lambda number, _: heard.put(number))
+    return heard
+
+
+def run(
+    path: Path,
+    config: Config,
+    sockets: list[socket.socket],
+    for_metrics: list[socket.socket],
+    parent: int | None = None,
+) -> None:
+    """Until it is told to stop, or its `parent` has gone."""
+    heard, server = listen_for_signals(), Server(config)
+    metrics = Metrics(server)
+    front = Front(server, metrics.note)
+    sites: list[tuple[ASGIApp, list[socket.socket]]] = [(front.app, sockets)]
+    if for_metrics:
+        sites.append((metrics.app, for_metrics))
+    with serving.in_background(sites, config.trusted_proxies) as loop:
+        log.info("Serving %s", config.issuer, extra={"facts": {"pid": os.getpid()}})
+        while parent in (None, os.getppid()):
+            with suppress(queue.Empty):
+                if heard.get(timeout=1) != RELOAD:
+                    break
+                if renewed := reloaded(path, server.config):
+                    loop.call_soon_threadsafe(front.reconfigure, renewed)
+                    loop.call_soon_threadsafe(log.info, "Reloaded %s", path)
+        loop.call_soon_threadsafe(server.wakeups.release_all)
+
+
+def reloaded(path: Path, running: Config) -> Config | None:
+    try:
+        config = operating.load(path)
+        for name in _NEED_A_RESTART:
+            if getattr(config, name) != getattr(running, name):
+                raise ConfigError(f"A change of {name} needs a restart.")
+    except ConfigError as fault:
+        log.error("Not reloaded, and going on as before. %s", fault)
+        return None
+    return config
