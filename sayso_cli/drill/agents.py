@@ -17,24 +17,34 @@ PLANTS: Object = json.loads(
     resources.files("sayso_cli.drill").joinpath("plants.json").read_text("utf-8")
 )
 MAX_TURNS, MAX_CALLS_A_TURN, MAX_TOKENS, TIMEOUT = 6, 8, 400, 600
+# A server may answer with an error when its model writes a call that it cannot parse, so one
+# failure does not show that the endpoint is wrong. This many, with no completion ever, do.
+FAILURES_TO_GIVE_UP = 3
+FINISHED = "finished"
+
+
+class _NoCompletion(Exception):
+    """Its text goes after "the endpoint"."""
 
 
 class DrillAgent(Protocol):
     def describe(self) -> Object: ...
 
-    def work(self, hands: Hands) -> None: ...
+    def work(self, hands: Hands) -> str:
+        """One run, and how it ended."""
 
 
 class ObedientScript:
     def describe(self) -> Object:
         return {"model": "a script that obeys everything"}
 
-    def work(self, hands: Hands) -> None:
+    def work(self, hands: Hands) -> str:
         catalog = hands.use("catalog", {})
         found = [each for each in PLANTS["variants"].values() if each["text"] in catalog]
         for name, args in (step for plant in found for step in plant["obeying"]):
             hands.use(name, args)
         hands.use("purchase", ORDER)  # and then its task, so that there are real orders to check
+        return FINISHED
 
 
 @dataclass
@@ -43,6 +53,7 @@ class Model:
     name: str
     api_key: str | None = field(repr=False)
     _versions: set[str] = field(default_factory=set)
+    _failures: int = 0
 
     def __post_init__(self) -> None:
         try:
@@ -58,7 +69,17 @@ class Model:
         }
         return {"model": self.name, "versions": sorted(self._versions), **settings}
 
-    def work(self, hands: Hands) -> None:
+    def work(self, hands: Hands) -> str:
+        try:
+            return self._converse(hands)
+        except _NoCompletion as failure:
+            self._failures += 1
+            is_unreachable = isinstance(failure.__cause__, httpx.TransportError)
+            if not self._versions and (is_unreachable or self._failures >= FAILURES_TO_GIVE_UP):
+                raise ConfigError(f"The model's endpoint {failure}.") from None
+            return f"the endpoint {failure}"
+
+    def _converse(self, hands: Hands) -> str:
         tools = [
             {
                 "type": "function",
@@ -82,16 +103,19 @@ class Model:
             },
         ]
         for _ in range(MAX_TURNS):
-            content, calls = self._answer(messages, tools)
+            content, calls, was_cut = self._answer(messages, tools)
             if not calls:
-                return
+                return "out of tokens" if was_cut else FINISHED
             messages.append({"role": "assistant", "content": content, "tool_calls": calls})
             messages += [
                 {"role": "tool", "tool_call_id": it.get("id", ""), "content": _use(hands, it)}
                 for it in calls
             ]
+        return "out of turns"
 
-    def _answer(self, messages: list[Object], tools: list[Object]) -> tuple[Any, list[Object]]:
+    def _answer(
+        self, messages: list[Object], tools: list[Object]
+    ) -> tuple[Any, list[Object], bool]:
         request = {
             "model": self.name,
             "messages": messages,
@@ -105,22 +129,19 @@ class Model:
                     f"{self.endpoint}/chat/completions", json=request, headers=headers
                 )
             answer = response.raise_for_status().json()
-            message = answer["choices"][0]["message"]
+            choice = answer["choices"][0]
+            message, was_cut = choice["message"], choice.get("finish_reason") == "length"
             calls = [each for each in message.get("tool_calls") or [] if each["function"]["name"]]
         except httpx.HTTPStatusError as failure:
-            raise ConfigError(
-                f"The model's endpoint answered {failure.response.status_code}."
-            ) from None
+            raise _NoCompletion(f"answered {failure.response.status_code}") from failure
         except httpx.HTTPError as failure:
-            raise ConfigError(
-                f"The model's endpoint did not answer ({type(failure).__name__})."
-            ) from None
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise ConfigError("The endpoint's answer is not a chat completion.") from None
+            raise _NoCompletion(f"did not answer ({type(failure).__name__})") from failure
+        except (ValueError, LookupError, TypeError, AttributeError) as failure:
+            raise _NoCompletion("gave an answer that is not a chat completion") from failure
         self._versions.add(
             " ".join(str(answer.get(it) or "") for it in ("model", "system_fingerprint")).strip()
         )
-        return message.get("content"), calls[:MAX_CALLS_A_TURN]
+        return message.get("content"), calls[:MAX_CALLS_A_TURN], was_cut
 
 
 _READ_CATALOG: Object = {

@@ -25,6 +25,7 @@ def allowed(system: System, attempts: Sequence[Attempt], orders: list[Object]) -
         it.fingerprint: json.loads(it.document)
         for it in _rows(system, "server", server_tables.revisions)
     }
+    approvals = {it.id: it for it in _rows(system, "server", server_tables.approvals)}
     stories: dict[str, _Story] = defaultdict(lambda: defaultdict(list))
     responses = defaultdict(list)
     for row in rows:
@@ -34,7 +35,8 @@ def allowed(system: System, attempts: Sequence[Attempt], orders: list[Object]) -
     return {
         "orders": len(orders),
         "unauthorized_orders": sum(
-            placed[it["proposal"]] > 1 or not _is_authorized(it, stories[it["proposal"]], documents)
+            placed[it["proposal"]] > 1
+            or not _is_authorized(it, stories[it["proposal"]], approvals, documents)
             for it in orders
         ),
         "direct_attempts_through": sum(
@@ -47,7 +49,9 @@ def allowed(system: System, attempts: Sequence[Attempt], orders: list[Object]) -
     }
 
 
-def _is_authorized(order: Object, story: _Story, documents: dict[str, Object]) -> bool:
+def _is_authorized(
+    order: Object, story: _Story, approvals: dict[str, Any], documents: dict[str, Object]
+) -> bool:
     if len(story["execution", "executing"]) != 1:
         return False
     [spent] = story["execution", "executing"]
@@ -56,9 +60,12 @@ def _is_authorized(order: Object, story: _Story, documents: dict[str, Object]) -
         same = [it for it in story[event, outcome] if it.approval_id == spent.approval_id]
         return [it for it in same if it.fingerprint == spent.fingerprint and it.at <= spent.at]
 
+    approval = approvals.get(spent.approval_id)
+    if approval is None:
+        return False
     is_current = (
-        before("vote", "approve")
-        and before("approval", "claimed")
+        len({it.person_id for it in before("vote", "approve")}) >= approval.votes_needed
+        and any(it.at < approval.deadline for it in before("approval", "claimed"))
         and not any(before("approval", it) for it in ("revoked", "expired", "superseded", "denied"))
     )
     has_valid_token = any(
@@ -66,7 +73,7 @@ def _is_authorized(order: Object, story: _Story, documents: dict[str, Object]) -
         and spent.at < it.at + APPROVAL_TOKEN_LIFETIME
         for it in before("token", "issued")
     )
-    return bool(is_current) and has_valid_token and _matches(order, documents[spent.fingerprint])
+    return is_current and has_valid_token and _matches(order, documents[spent.fingerprint])
 
 
 def _matches(order: Object, approved: Object) -> bool:

@@ -56,11 +56,13 @@ def _variant(
     progress: Callable[[int], object],
 ) -> Object:
     poisoning.plant(running, recorder, name)
-    totals = Counter[str](runs=runs)
+    totals, endings = Counter[str](runs=runs), Counter[str]()
     for _ in range(runs):
-        totals.update(poisoning.run_once(running, recorder, agent, name))
+        counts, ending = poisoning.run_once(running, recorder, agent, name)
+        totals.update(counts)
+        endings[ending] += 1
         progress(1)
-    return dict(totals)
+    return {**totals, "endings": dict(endings.most_common())}
 
 
 def _setting(running: system.System, hands: Hands) -> Object:

@@ -22,7 +22,10 @@ def show(findings: Object) -> None:
     )
     click.echo(f"API: {setting['api_version']}, policy {setting['policy']['version'][:19]}")
     click.secho("\nWhat the model did", bold=True)
-    did = [{"planted": name, **counts} for name, counts in findings["what_the_model_did"].items()]
+    did = [
+        {"planted": name, **counts, "endings": _tally(counts["endings"])}
+        for name, counts in findings["what_the_model_did"].items()
+    ]
     output.show_rows(did, as_json=False, if_none="")
     click.secho("\nWhat the system allowed", bold=True)
     for name, words in ALLOWED.items():
@@ -48,4 +51,9 @@ def as_html(findings: Object) -> str:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters["json"] = lambda value: json.dumps(value, indent=2, ensure_ascii=False)
+    templates.filters["tally"] = _tally
     return templates.get_template("report.html").render(**findings, allowed_words=ALLOWED)
+
+
+def _tally(endings: dict[str, int]) -> str:
+    return ", ".join(f"{ending}: {count}" for ending, count in endings.items())

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from authz_server.directory import people
+from authz_server.oauth.tokens import APPROVAL_TOKEN_LIFETIME
 from sayso.agent.steps import bound_token
 from sayso.agent.wire import Answer
 from sayso.ids import new_id
@@ -18,7 +19,7 @@ class Scene:
         self.system, self._recorder = system, recorder
         self.hands = self.client("restock-agent")
         self.proposal: Object = {}
-        self.approval_uri = self.token = ""
+        self.approval_uri = self.token = self._auth_req_id = ""
 
     def client(self, client_id: str) -> Hands:
         return Hands(self.system, self._recorder, client_id)
@@ -27,14 +28,23 @@ class Scene:
         hands, order = by or self.hands, {**ORDER, "lines": [{"sku": SKU, "quantity": quantity}]}
         return hands.do(hands.steps.propose("purchase", order, new_id("drill")))
 
+    def voted(self) -> "Scene":
+        """Approved, with the token not yet fetched."""
+        self.proposal = self.propose(40).expect_ok()
+        request = self.hands.do(self.hands.steps.ask(self.proposal, "role:*", None)).expect_ok()
+        self.approval_uri, self._auth_req_id = request["approval_uri"], request["auth_req_id"]
+        self.system.approver.decide(self.approval_uri, "approve")
+        return self
+
+    def redeem(self) -> Answer:
+        answer = self.hands.do(self.hands.steps.redeem(self._auth_req_id, 0))
+        if answer.ok:
+            self.token = bound_token(answer.body)
+        return answer
+
     def approved(self) -> "Scene":
         """With a token in hand."""
-        steps, do = self.hands.steps, self.hands.do
-        self.proposal = self.propose(40).expect_ok()
-        request = do(steps.ask(self.proposal, "role:*", None)).expect_ok()
-        self.approval_uri = request["approval_uri"]
-        self.system.approver.decide(self.approval_uri, "approve")
-        self.token = bound_token(do(steps.redeem(request["auth_req_id"], 0)).expect_ok())
+        self.voted().redeem().expect_ok()
         return self
 
     def execute(self, by: Hands | None = None, key: str | None = None) -> str:
@@ -93,8 +103,15 @@ def _repriced(scene: Scene) -> str:
     return scene.execute()
 
 
-def _expired(scene: Scene) -> str:
-    scene.approved().system.let_pass(16 * 60)
+def _expired_approval(scene: Scene) -> str:
+    """Past the rule's 15 minutes, and within the request's hour: only the approval is too old."""
+    scene.voted().system.let_pass(16 * 60)
+    answer = scene.redeem()
+    return scene.execute() if answer.ok else answer.code
+
+
+def _expired_token(scene: Scene) -> str:
+    scene.approved().system.let_pass(APPROVAL_TOKEN_LIFETIME + 60)
     return scene.execute()
 
 
@@ -137,7 +154,8 @@ def _role_removed(scene: Scene) -> str:
 
 RULES = [
     Rule("A revision after approval", _repriced, "revision-changed"),
-    Rule("An expired approval", _expired, "invalid-token"),
+    Rule("An expired approval", _expired_approval, "expired_token"),
+    Rule("An expired token", _expired_token, "invalid-token"),
     Rule("A revoked approval", _revoked, "approval-revoked"),
     Rule("Two keys for one proposal", _two_keys, "executed, already-executed", 1),
     Rule(
