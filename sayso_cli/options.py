@@ -17,6 +17,7 @@ from sayso_cli.credentials import read_env_file
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+MAX_DAYS = 50 * 365  # so that counting back from today stays after 1970
 
 
 class Duration(click.ParamType[int]):
@@ -25,7 +26,9 @@ class Duration(click.ParamType[int]):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         if not (found := re.fullmatch(r"([0-9]{1,8}) ?([smhd]?)", str(value).lower())):
             self.fail("write it as 90s, 15m, 24h or 7d", param, ctx)
-        return int(found[1]) * _SECONDS[found[2]]
+        if (seconds := int(found[1]) * _SECONDS[found[2]]) > MAX_DAYS * 86400:
+            self.fail(f"the longest is {MAX_DAYS}d", param, ctx)
+        return seconds
 
 
 def env_file(command: Command) -> Command:

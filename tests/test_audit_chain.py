@@ -3,12 +3,16 @@
 import csv
 import io
 import json
+import time
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
+from sayso.clock import to_rfc3339
 from sayso.keys import SigningKey
-from sayso.storage import chain, sealing
+from sayso.storage import chain, sealing, verifying
+from sayso_cli.audit import logs
 from tests.support.wire import ok
 from tests.support.world import at_once
 
@@ -29,6 +33,15 @@ def fault(world, part, *options):
     result = json.loads(verified.stdout)[part]
     assert verified.exit_code == (0 if result["intact"] else 3)
     return result.get("fault")
+
+
+def erase(world, older_than, key="distributor"):
+    file = world.folder.path / f"keys/{key}.jwk"
+    return world.command("audit", "erase", "--yes", "--older-than", older_than, "--api-key", file)
+
+
+def blank(world):
+    world.sql("api", "UPDATE sayso_audit SET detail = NULL, idempotency_key = NULL, salt = NULL")
 
 
 def rehash(world, part):
@@ -114,6 +127,65 @@ def test_a_cut_tail_is_seen_given_an_earlier_checkpoint(world, agent, sealed, tm
     assert "not the one in your checkpoint" in fault(world, "api", "--checkpoint", kept)
 
 
+@pytest.mark.sqlite_only
+def test_verify_says_what_it_cannot_see_without_a_checkpoint(world, agent, tmp_path):
+    world.clock.advance(-600)
+    agent.bought(1)
+    world.work()
+    (kept := tmp_path / "kept").write_text(world.command("audit", "checkpoint").stdout)
+    assert "rewritten" not in world.command("audit", "verify", "--checkpoint", kept).stdout
+
+    world.sql("api", "UPDATE sayso_audit SET client_id = 'other-agent', position = NULL")
+    world.sql("api", "DELETE FROM sayso_audit_checkpoints")
+    assert "3 of those are over 5 minutes old" in world.command("audit", "verify").stdout
+    world.work()
+
+    assert world.command("audit", "verify").stdout.count("rewritten whole and sealed again") == 2
+    assert "not the one in your checkpoint" in fault(world, "api", "--checkpoint", kept)
+
+
+def test_a_second_row_at_a_sealed_position_is_seen(world, sealed, monkeypatch):
+    monkeypatch.setattr(verifying, "PAGE", 3)
+    world.sql("api", "DROP INDEX ix_sayso_audit_position")
+    try:
+        for position in (3, 6, -(2**63)):  # the end of a page, of the log, and before its start
+            row = f"(at, event, outcome, position) VALUES (1, 'vote', 'forged', {position})"
+            world.sql("api", f"INSERT INTO sayso_audit {row}")
+            assert fault(world, "api")
+            world.sql("api", "DELETE FROM sayso_audit WHERE outcome = 'forged'")
+    finally:  # the tables outlive the test
+        world.sql("api", "DELETE FROM sayso_audit")
+        world.sql("api", "CREATE UNIQUE INDEX ix_sayso_audit_position ON sayso_audit (position)")
+
+
+@pytest.mark.sqlite_only
+def test_a_value_of_any_type_in_any_column_is_a_fault_and_no_crash(world, sealed):
+    log = logs.of_api(world.urls["api"], world.config.resource_keys)
+    tables = (log.audit.table, log.audit.checkpoints)
+    columns = [each for table in tables for each in table.c if each.name != "id"]
+
+    with log.engine.connect() as db:
+        for column in columns:
+            for value in ("'x'", "x'41'", "CAST(x'ff' AS TEXT)", "6.5", "9e999"):
+                if (column.table, column.name, value) == (tables[1], "position", "6.5"):
+                    continue  # it only orders them: what counts is the position that was signed
+                edit = f"UPDATE {column.table} SET {column.name} = {value} WHERE position = 6"
+                db.exec_driver_sql(edit)
+                with pytest.raises(verifying.Broken):
+                    verifying.verify(db, log.audit, log.keys, now=0)
+                db.rollback()
+    log.engine.dispose()
+
+    world.sql("api", "INSERT INTO sayso_audit_checkpoints VALUES ('x', '')")
+    assert "A checkpoint was added" in fault(world, "api")
+    world.sql(
+        "api", "INSERT INTO sayso_audit (at, event, outcome, position) VALUES (1, '', '', 'x')"
+    )
+    assert "A row was added" in fault(world, "api")
+    world.sql("api", "UPDATE sayso_audit SET client_id = CAST(x'ff' AS TEXT) WHERE position = 2")
+    assert "at position 2, was edited" in fault(world, "api")
+
+
 def test_sealers_and_writers_run_side_by_side(world, agent, monkeypatch):
     monkeypatch.setattr(sealing, "BATCH", 3)
     writers = [partial(agent.propose, 1)] * 10
@@ -172,10 +244,7 @@ def test_retention_erases_content_and_people_and_the_chain_still_verifies(world,
     world.work(after=3 * 86400 - 10)
     recent = agent.pending(2)
 
-    assert (
-        world.command("audit", "erase", "--older-than=1d", "--yes").stdout.count("of 1 actions")
-        == 2
-    )
+    assert erase(world, "1d").stdout.count("of 1 actions") == 2
     assert world.command("people", "erase", "bruno", "--yes").exit_code == 0
     world.work()
 
@@ -187,8 +256,62 @@ def test_retention_erases_content_and_people_and_the_chain_still_verifies(world,
     assert "(erased)" in world.person("ana").http.get(request["approval_uri"]).text
     assert "has been erased" in world.command("approvals", "receipt", request["approval_id"]).output
     assert ok(agent.read(recent.proposal))["terms"] == recent.proposal["terms"]
-    world.sql("api", "UPDATE sayso_audit SET detail = NULL, idempotency_key = NULL, salt = NULL")
+    blank(world)
     assert "was edited" in fault(world, "api")  # that is more than retention allowed
+
+
+@pytest.mark.sqlite_only
+def test_text_may_be_missing_only_where_the_logs_key_has_signed_for_it(world, sealed):
+    last, key = world.audit("api")[-1], world.folder.key("distributor")
+    soon = int(time.time()) + 60
+    whole = chain.Erasure(last["position"], last["hash"], soon, soon)
+    blank(world)
+
+    def fault_given(signed):
+        columns = "at, event, outcome, object_id, credential"
+        values = "1, 'retention', 'erased', '2999-01-01T00:00:00Z', :signed"
+        world.sql("api", f"INSERT INTO sayso_audit ({columns}) VALUES ({values})", signed=signed)
+        return fault(world, "api")
+
+    for signed in (
+        None,
+        whole.sign(world.config.signing_key),
+        replace(whole, at=soon - 1).sign(key),
+        replace(whole, hash=chain.START).sign(key),  # of another log
+        replace(whole, position=3, hash=world.audit("api")[2]["hash"]).sign(key),
+    ):
+        assert "no signed erasure covers it" in fault_given(signed)
+    assert fault_given(whole.sign(key)) is None
+    assert f"from before {to_rfc3339(soon)} have had" in world.command("audit", "verify").stdout
+
+
+@pytest.mark.sqlite_only
+def test_nothing_is_erased_without_the_guards_key_or_a_duration_that_can_be(world, sealed):
+    stored = world.everything_stored()
+
+    assert "--api-key" in world.command("audit", "erase", "--older-than=0s", "--yes").output
+    assert "not the key of any resource" in erase(world, "0s", key="restock-agent").output
+    assert "the longest is 18250d" in erase(world, "9999999d").output
+
+    assert world.everything_stored() == stored
+    assert erase(world, "18250d").exit_code == 0 and fault(world, "api") is None
+
+
+def test_erasing_beside_a_verification_raises_no_alarm(world, agent, monkeypatch):
+    for days_ago in (5, 3):
+        world.clock.offset = -days_ago * 86400
+        ok(agent.propose(days_ago), 201)
+        world.work()
+    erase(world, "4d")
+    monkeypatch.setattr(verifying, "PAGE", 1)
+    log = logs.of_api(world.urls["api"], world.config.resource_keys)
+
+    with log.engine.connect() as db:
+        found = verifying.verify(db, log.audit, log.keys, (), lambda _: erase(world, "1d"), now=0)
+    log.engine.dispose()
+
+    assert found.erased == 2
+    assert fault(world, "api") is None
 
 
 def test_only_a_tenants_auditors_can_search_its_log(world, agent, sealed):

@@ -1,4 +1,4 @@
-"""The audit chain's format: what a row's hash covers, and the checkpoint that signs it."""
+"""The audit chain's format: what a row's hash covers, and what the log's key signs."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, Self
 
 from sayso import jose
+from sayso.errors import Invalid
 from sayso.keys import PublicKey, SigningKey
 
 START = "0" * 64
@@ -20,7 +21,8 @@ _HASHED = attrgetter(
     *("credential", "token_id", "tool", "tool_version", "risk", "object_id", "revision"),
     *("fingerprint", "policy_version", "approval_id", "response"),
 )
-_TYPE = "sayso-checkpoint+jwt"
+_CHECKPOINT = "sayso-checkpoint+jwt"
+_ERASURE = "sayso-erasure+jwt"
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -49,30 +51,61 @@ class Checkpoint:
 
     def sign(self, key: SigningKey) -> str:
         claims = {"position": self.position, "hash": self.hash, "previous": self.previous}
-        return jose.sign(key, _TYPE, {"iss": self.owner, "iat": self.at, **claims})
+        return jose.sign(key, _CHECKPOINT, {"iss": self.owner, "iat": self.at, **claims})
 
     @classmethod
     def verified(cls, signed: str, keys: Iterable[PublicKey]) -> Self:
-        return cls._of(_parse(signed).verify(keys))
+        return cls._of(_parse(signed, "The checkpoint", _CHECKPOINT).verify(keys))
 
     @classmethod
     def unverified(cls, signed: str) -> Self:
-        unverified = _parse(signed)
+        unverified = _parse(signed, "The checkpoint", _CHECKPOINT)
         return cls._of(jose.Claims(unverified.what, unverified.claims))
 
     @classmethod
     def _of(cls, claims: jose.Claims) -> Self:
-        if type(position := claims.members.get("position")) is not int:
-            raise claims.fault("needs a 'position'")
         hashes = claims.text("hash"), claims.text("previous")
-        return cls(claims.text("iss"), position, *hashes, int(claims.time("iat")))
+        return cls(claims.text("iss"), _position(claims), *hashes, int(claims.time("iat")))
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """The key holder's word that it erased the text of old rows, up to this position."""
+
+    position: int
+    hash: str  # at that position, so that it allows nothing in another log
+    before: int
+    at: int
+
+    def covers(self, row: Any) -> bool:
+        return bool(row.position <= self.position and row.at < self.before)
+
+    def sign(self, key: SigningKey) -> str:
+        claims = {"position": self.position, "hash": self.hash, "before": self.before}
+        return jose.sign(key, _ERASURE, {"iat": self.at, **claims})
+
+    @classmethod
+    def verified(cls, signed: str, keys: Iterable[PublicKey]) -> Self:
+        claims = _parse(signed, "The erasure", _ERASURE).verify(keys)
+        before, at = int(claims.time("before")), int(claims.time("iat"))
+        if before > at:
+            raise claims.fault("reaches past its own time")
+        return cls(_position(claims), claims.text("hash"), before, at)
 
 
 def link(signed: str | None) -> str:
     return hashlib.sha256(signed.encode()).hexdigest() if signed else START
 
 
-def _parse(signed: str) -> jose.Unverified:
-    unverified = jose.parse(signed, "The checkpoint")
-    unverified.check_type(_TYPE)
+def _position(claims: jose.Claims) -> int:
+    if type(position := claims.members.get("position")) is not int:
+        raise claims.fault("needs a 'position'")
+    return position
+
+
+def _parse(signed: object, what: str, kind: str) -> jose.Unverified:
+    if not isinstance(signed, str):  # SQLite stores any type in any column
+        raise Invalid(f"{what} is not text.")
+    unverified = jose.parse(signed, what)
+    unverified.check_type(kind)
     return unverified

@@ -8,7 +8,7 @@ from sayso.clock import to_rfc3339
 from sayso.keys import SigningKey
 from sayso.storage import chain
 from sayso.storage.audit import AuditLog, Trail, entry
-from sayso.storage.chain import Checkpoint
+from sayso.storage.chain import Checkpoint, Erasure
 from sayso.storage.locks import lock
 
 BATCH = 1000
@@ -54,11 +54,17 @@ def latest_checkpoint(db: Connection, log: AuditLog) -> str | None:
     return signed
 
 
-def erase_text(db: Connection, log: AuditLog, before: float, trail: Trail, now: float) -> int:
-    """Erase what sealed rows hold of other people's text, and say so in the chain."""
-    columns = log.table.c
-    old = update(log.table).where(columns.at < int(before), columns.salt.is_not(None))
-    count = db.execute(old.values(dict.fromkeys((*chain.ERASABLE, "salt")))).rowcount
-    allowance = entry(now, trail, *RETENTION, None) | {"object_id": to_rfc3339(before)}
-    log.write(db, [allowance])
-    return count
+def erase_text(
+    db: Connection, log: AuditLog, key: SigningKey, before: float, trail: Trail, now: float
+) -> None:
+    """Erase what sealed rows hold of other people's text, and sign for it in the chain."""
+    signed = latest_checkpoint(db, log)
+    last = Checkpoint.unverified(signed) if signed else None
+    position, hashed = (last.position, last.hash) if last else (0, chain.START)
+    erasure, columns = Erasure(position, hashed, int(min(before, now)), int(now)), log.table.c
+    covered = (columns.position <= erasure.position) & (columns.at < erasure.before)
+    old = update(log.table).where(covered, columns.salt.is_not(None))
+    db.execute(old.values(dict.fromkeys((*chain.ERASABLE, "salt"))))
+    # Not in `detail`, which the next erasure would blank.
+    proof = {"object_id": to_rfc3339(erasure.before), "credential": erasure.sign(key)}
+    log.write(db, [entry(now, trail, *RETENTION, None) | proof])

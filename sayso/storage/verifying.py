@@ -1,22 +1,28 @@
 """Verifying a sealed audit log from its first row to its last, in constant memory."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
+from sqlalchemy.exc import OperationalError
 
-from sayso.clock import from_rfc3339, to_rfc3339
+from sayso.clock import to_rfc3339
 from sayso.errors import Invalid
 from sayso.keys import PublicKey
 from sayso.storage import chain
 from sayso.storage.audit import AuditLog
-from sayso.storage.chain import Checkpoint
+from sayso.storage.chain import Checkpoint, Erasure
 from sayso.storage.prepared import Prepared
 from sayso.storage.sealing import RETENTION
 
 PAGE = 5000
 LATE = 3600
+OVERDUE = 300
+# No log gets this far. SQLite stores any type in any column, and sorts text after every number.
+_BEYOND = 2**62
 
 
 class Broken(Exception):
@@ -27,13 +33,18 @@ class Broken(Exception):
 class Verified:
     sealed: int = 0
     erased: int = 0
+    erased_before: str | None = None  # the latest cutoff that an erased row relies on
     sealed_late: int = 0  # until then they could have been changed unseen
     unsealed: int = 0
+    overdue: int = 0  # unsealed for longer than a running sealer would leave them
     checkpoint: str | None = None
+    compared_up_to: int | None = None  # the position of the latest checkpoint kept elsewhere
 
 
 def size(db: Connection, log: AuditLog) -> int:
-    return db.scalar(select(func.max(log.table.c.position))) or 0
+    position = log.table.c.position
+    last = db.scalar(select(func.max(position)).where(position > 0, position < _BEYOND))
+    return math.ceil(last or 0)
 
 
 def verify(
@@ -42,30 +53,52 @@ def verify(
     keys: Sequence[PublicKey],
     earlier: Sequence[Checkpoint] = (),
     progress: Callable[[int], object] = lambda _: None,
+    *,
+    now: float,
 ) -> Verified:
     """It may run beside the writers: what is sealed after it has begun is left for next time."""
-    end, walk = size(db, log), _Walk(db, log, earlier)
-    checkpoints = _in_order(db, log.checkpoints)
-    while (stored := next(checkpoints, None)) and (stored.position <= end or size(db, log) == end):
-        progress(walk.up_to(stored.signed, keys))
-    walk.finish(end)
-    unsealed = select(func.count()).where(log.table.c.position.is_(None))
-    walk.found.unsealed = db.scalar(unsealed) or 0
-    return walk.found
+    try:
+        return _Walk(db, log, keys, earlier).run(progress, now)
+    except OperationalError as failure:
+        if "Could not decode to UTF-8" not in str(failure.orig):
+            raise
+    with _reading_any_bytes(db):  # slower, so only once it is known to be needed
+        return _Walk(db, log, keys, earlier).run(progress, now)
 
 
 class _Walk:
-    def __init__(self, db: Connection, log: AuditLog, earlier: Sequence[Checkpoint]) -> None:
-        self._db, self._log, self._rows = db, log, _in_order(db, log.table)
+    def __init__(
+        self,
+        db: Connection,
+        log: AuditLog,
+        keys: Sequence[PublicKey],
+        earlier: Sequence[Checkpoint],
+    ) -> None:
+        self._db, self._log, self._keys, self._rows = db, log, keys, _in_order(db, log.table)
         self._earlier = {each.position: each for each in earlier}
-        self._erasable_before, self._hash = _last_cutoff(db, log), chain.START
-        self.found = Verified()
+        self._erasure: Erasure | None = None
+        self._hash = chain.START
+        self.found = Verified(compared_up_to=max(self._earlier, default=None))
 
-    def up_to(self, signed: str, keys: Sequence[PublicKey]) -> int:
+    def run(self, progress: Callable[[int], object], now: float) -> Verified:
+        db, log = self._db, self._log
+        end = size(db, log)
+        for stored in _in_order(db, log.checkpoints):
+            if stored.position > end and size(db, log) != end:
+                break
+            progress(self._up_to(stored.signed))
+        self._check_end(end)
+        self._check_none_was_added()
+        unsealed = log.table.c.position.is_(None)
+        self.found.unsealed = _count(db, unsealed)
+        self.found.overdue = _count(db, unsealed & (log.table.c.at < now - OVERDUE))
+        return self.found
+
+    def _up_to(self, signed: str) -> int:
         """Check the rows that this checkpoint seals. Returns how many they are."""
         first = self.found.sealed + 1
         try:
-            checkpoint = Checkpoint.verified(signed, keys)
+            checkpoint = Checkpoint.verified(signed, self._keys)
         except Invalid as fault:
             raise Broken(f"The rows from position {first} on are not sealed. {fault}") from None
         while self.found.sealed < checkpoint.position:
@@ -78,13 +111,22 @@ class _Walk:
         self.found.checkpoint = signed
         return checkpoint.position - first + 1
 
-    def finish(self, end: int) -> None:
+    def _check_end(self, end: int) -> None:
         sealed = self.found.sealed
         if sealed < end:
             raise Broken(f"The checkpoint of the rows from position {sealed + 1} on was removed.")
         if cut := [each for each in self._earlier.values() if each.position > sealed]:
             then = f"on {to_rfc3339(cut[0].at)} it reached {cut[0].position}"
             raise Broken(f"The tail was cut: the log ends at position {sealed}, and {then}.")
+
+    def _check_none_was_added(self) -> None:
+        """The walk reads one row for each position, so it can pass over a second."""
+        position, sealed = self._log.table.c.position, self.found.sealed
+        claimed = _count(self._db, position <= sealed) + _count(self._db, position >= _BEYOND)
+        if claimed != sealed:
+            raise Broken(f"A row was added: {claimed} pass for sealed, and {sealed} were sealed.")
+        if _count(self._db, self._log.checkpoints.c.position >= _BEYOND):
+            raise Broken("A checkpoint was added, at a position that no row can have.")
 
     def _check(self, row: Any, checkpoint: Checkpoint) -> None:
         position = self.found.sealed + 1
@@ -106,14 +148,23 @@ class _Walk:
             return None
 
     def _check_text(self, row: Any) -> None:
-        has_text = row.detail or row.idempotency_key
-        if row.salt is None and not has_text:
-            is_intact = row.text_hash is None or row.at < self._erasable_before
-            self.found.erased += row.text_hash is not None
-        else:
-            is_intact = _text_hash(row) == row.text_hash
-        if not is_intact:
-            raise Broken(f"Row {row.id}, at position {row.position}, was edited.")
+        if row.salt is not None or row.detail or row.idempotency_key:
+            if _text_hash(row) != row.text_hash:
+                raise Broken(f"Row {row.id}, at position {row.position}, was edited.")
+        elif row.text_hash is not None:
+            if not (self._erasure and self._erasure.covers(row)):
+                self._erasure = self._erasure_of(row)
+            self.found.erased += 1
+
+    def _erasure_of(self, row: Any) -> Erasure:
+        """Read after the row was, since `erase` may have run while we walked."""
+        for erasure in _erasures(self._db, self._log, self._keys):
+            if erasure.covers(row):
+                cutoff = to_rfc3339(erasure.before)
+                self.found.erased_before = max(self.found.erased_before or "", cutoff)
+                return erasure
+        why = "its text is gone, and no signed erasure covers it"
+        raise Broken(f"Row {row.id}, at position {row.position}, was edited: {why}.")
 
     def _what_befell(self, row: Any) -> str:
         """If another row belongs in its place, this one was moved there."""
@@ -132,24 +183,39 @@ def _text_hash(row: Any) -> str:
         return "none"
 
 
-def _last_cutoff(db: Connection, log: AuditLog) -> float:
-    """The row that states it is verified in its turn, unless it is too new to be sealed."""
+def _erasures(db: Connection, log: AuditLog, keys: Sequence[PublicKey]) -> Iterator[Erasure]:
+    """Those that the log's key signed for this log, from the latest cutoff back."""
     columns, (event, outcome) = log.table.c, RETENTION
-    cutoffs = select(columns.object_id).filter_by(event=event, outcome=outcome)
-    stated = db.scalars(cutoffs.where(columns.object_id.between("1", "3"))).all()  # by its index
+    stated = select(columns.credential).filter_by(event=event, outcome=outcome)
+    dated = stated.where(columns.object_id.between("1", "3"))  # by its index
+    with db.scalars(dated.order_by(columns.object_id.desc())) as signatures:
+        for signed in signatures:
+            with suppress(Invalid):
+                erasure = Erasure.verified(signed, keys)
+                if _count(db, columns.position == erasure.position, columns.hash == erasure.hash):
+                    yield erasure
+
+
+def _count(db: Connection, *which: ColumnElement[bool]) -> int:
+    return db.scalar(select(func.count()).where(*which)) or 0
+
+
+@contextmanager
+def _reading_any_bytes(db: Connection) -> Iterator[None]:
+    """On SQLite. No text that we stored reads the same as bytes that are not UTF-8."""
+    driver: Any = db.connection.driver_connection
+    driver.text_factory = lambda raw: raw.decode(errors="surrogateescape")
     try:
-        return max(map(from_rfc3339, stated), default=0)
-    except ValueError:
-        return 0
+        yield
+    finally:
+        driver.text_factory = str
 
 
 def _in_order(db: Connection, table: Table) -> Iterator[Any]:
     """A page at a time, so that no reader holds a snapshot open for the whole walk."""
     position = table.c.position
-    after = Prepared(
-        select(table).where(position > bindparam("last")).order_by(position).limit(PAGE)
-    )
-    last = -(2**62)
+    rest = select(table).where(position > bindparam("last"), position < _BEYOND)
+    after, last = Prepared(rest.order_by(position).limit(PAGE)), -_BEYOND
     while page := after.all(db, last=last):
         yield from page
         last = page[-1].position

@@ -17,6 +17,7 @@ from sayso import ConfigError
 from sayso.errors import Invalid
 from sayso.guard import retention as guard_retention
 from sayso.ids import new_id
+from sayso.keys import SigningKey
 from sayso.storage import sealing, verifying
 from sayso.storage.audit import Trail
 from sayso.storage.chain import Checkpoint
@@ -27,6 +28,11 @@ from sayso_cli.audit.logs import Log
 
 _DAY = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ"])
 _API_DATABASE = "SAYSO_GUARD_DATABASE_URL"
+_API_KEY = "SAYSO_RESOURCE_KEY"
+_UNCOMPARED = (
+    "No --checkpoint was given for this log, so it could have been cut short,"
+    " or rewritten whole and sealed again."
+)
 
 
 def _logs(config: Config, api_database: str | None) -> list[Log]:
@@ -50,7 +56,8 @@ def audit() -> None:
     "kept",
     type=click.File(encoding="utf-8-sig", errors="replace"),
     multiple=True,
-    help="What `sayso audit checkpoint` wrote earlier. Without it, a cut tail cannot be seen.",
+    help="What `sayso audit checkpoint` wrote earlier. Without it, a log passes that was cut"
+    " short, or rewritten whole and sealed again.",
 )
 @api_database
 @options.as_json
@@ -121,15 +128,29 @@ def export(
 @click.option("--older-than", type=options.Duration(), required=True, help="Such as 365d.")
 @click.confirmation_option(prompt="What is erased cannot be brought back, nor its receipts. Go on?")
 @api_database
+@click.option(
+    "--api-key",
+    metavar="FILE",
+    help=f"The guard's private key, to sign the erasure in its log. [env var: {_API_KEY}]",
+)
 @operating.with_config
-def erase(config: Config, older_than: int, api_database: str | None) -> None:
+def erase(config: Config, older_than: int, api_database: str | None, api_key: str | None) -> None:
     """Erase what old revisions and rows said. The chain still verifies."""
     before = time.time() - older_than
-    for log in _logs(config, api_database):
-        count = (
-            _erase_at_server(config, before) if log.name == "server" else _erase_at_api(log, before)
-        )
-        click.echo(f"{log.name}: erased the content of {count} actions.")
+    apis = [(log, _key_of(log, api_key)) for log in _logs(config, api_database)[1:]]
+    click.echo(f"server: erased the content of {_erase_at_server(config, before)} actions.")
+    for log, key in apis:
+        click.echo(f"api: erased the content of {_erase_at_api(log, key, before)} actions.")
+
+
+def _key_of(log: Log, given: str | None) -> SigningKey:
+    """Checked first: under any other key, the erasure would break the log for good."""
+    if not (source := given or operating.environment().get(_API_KEY)):
+        raise ConfigError(f"Erasing in a guard's log needs its key: give --api-key or {_API_KEY}.")
+    key = SigningKey.load(source)
+    if key.public.thumbprint() not in {each.thumbprint() for each in log.keys}:
+        raise ConfigError("That key is not the key of any resource in the configuration.")
+    return key
 
 
 def _erase_at_server(config: Config, before: float) -> int:
@@ -138,17 +159,19 @@ def _erase_at_server(config: Config, before: float) -> int:
         with as_operator(config, time.time) as tx:
             total += (count := retention.erase_some(tx, before))
             if not count:
-                sealing.erase_text(tx.db, tables.audit, before, tx.trail, tx.now)
+                sealing.erase_text(
+                    tx.db, tables.audit, config.signing_key, before, tx.trail, tx.now
+                )
                 return total
 
 
-def _erase_at_api(log: Log, before: float) -> int:
+def _erase_at_api(log: Log, key: SigningKey, before: float) -> int:
     total = 0
     while True:
         with log.engine.begin() as db:
             total += (count := guard_retention.erase_some(db, before))
             if not count:
-                sealing.erase_text(db, log.audit, before, Trail(new_id("cmd")), time.time())
+                sealing.erase_text(db, log.audit, key, before, Trail(new_id("cmd")), time.time())
                 return total
 
 
@@ -177,10 +200,10 @@ def _verify(log: Log, earlier: list[Checkpoint]) -> Object:
             length=length, label=log.name, file=sys.stderr, hidden=hidden
         ) as bar:
             try:
-                return {
-                    "intact": True,
-                    **asdict(verifying.verify(db, log.audit, log.keys, earlier, bar.update)),
-                }
+                found = verifying.verify(
+                    db, log.audit, log.keys, earlier, bar.update, now=time.time()
+                )
+                return {"intact": True, **asdict(found)}
             except verifying.Broken as fault:
                 return {"intact": False, "fault": str(fault)}
 
@@ -190,11 +213,14 @@ def _in_words(result: Object) -> str:
         return f"BROKEN. {output.printable(result['fault'])}"
     remarks = {
         "unsealed": "are not sealed yet",
-        "erased": "have had their text erased",
+        "overdue": f"of those are over {verifying.OVERDUE // 60} minutes old: either no sealer"
+        " is running, or someone has unsealed or added them",
+        "erased": f"from before {result['erased_before']} have had their text erased",
         "sealed_late": "were sealed over an hour late, and could have been changed until then",
     }
     said = "".join(f" {result[name]:,} {words}." for name, words in remarks.items() if result[name])
-    return f"intact. {result['sealed']:,} rows are sealed.{said}"
+    caveat = "" if result["compared_up_to"] else f" {_UNCOMPARED}"
+    return f"intact. {result['sealed']:,} rows are sealed.{said}{caveat}"
 
 
 def _in_brief(row: Object, usernames: dict[str, str]) -> Object:
