@@ -15,7 +15,7 @@ from authz_server.approvals import lifecycle
 from authz_server.config import Config
 from authz_server.delivery import pings
 from authz_server.delivery.notifications import Notifier
-from authz_server.delivery.wakeups import Wakeups, decided_lately, tell_other_replicas
+from authz_server.delivery.wakeups import Wakeups, decided_lately
 from authz_server.refusal import Refusal
 from authz_server.store import tables
 from authz_server.store.database import UNAVAILABLE, open_database
@@ -139,7 +139,7 @@ class Server:
 
 def _finished(tx: Tx, refused_with: int | None = None) -> Tx:
     tx.write_audit_rows(refused_with)
-    tell_other_replicas(tx.db, tx.news)
+    tx.tell_other_replicas()
     return tx
 
 

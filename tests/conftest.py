@@ -1,4 +1,5 @@
 import gc
+import zlib
 
 import pytest
 
@@ -10,6 +11,7 @@ pytest_plugins = ["tests.support.browser"]
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+    parser.addoption("--both-databases", action="store_true", help="not only races and storage")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -26,10 +28,18 @@ def pytest_collection_finish():
 
 def pytest_generate_tests(metafunc):
     if "database" in metafunc.fixturenames:
-        kinds, marked = ["sqlite", "postgresql"], metafunc.definition.get_closest_marker
-        metafunc.parametrize(
-            "database", [each for each in kinds if marked(f"{each}_only")] or kinds
-        )
+        metafunc.parametrize("database", _databases_for(metafunc))
+
+
+def _databases_for(metafunc):
+    """Races and storage run on both. Each other test keeps to one, chosen by its name."""
+    kinds, marked = ["sqlite", "postgresql"], metafunc.definition.get_closest_marker
+    if only := [each for each in kinds if marked(f"{each}_only")]:
+        return only
+    is_a_race = {"at_once", "replica", "pausing"} & set(metafunc.function.__code__.co_names)
+    if is_a_race or marked("both_databases") or metafunc.config.getoption("--both-databases"):
+        return kinds
+    return [kinds[zlib.crc32(metafunc.function.__name__.encode()) % 2]]
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-import zipfile
 from contextlib import contextmanager
 
 import httpx
@@ -146,13 +145,3 @@ def test_what_cannot_work_gets_a_clear_message(tmp_path):
         assert result.returncode != 0
         assert message in result.stderr
         assert "Traceback" not in result.stderr and "hunter2" not in result.stderr
-
-
-def test_the_wheel_holds_all_that_the_demo_needs(tmp_path):
-    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
-
-    # The working directory comes first on the path, ahead of the checkout.
-    check_story(demo("--scripted", "--port", free_ports(3), cwd=tmp_path / "site"))

@@ -17,6 +17,8 @@ from sayso.guard import tables as guard_tables
 from sayso_cli.demo import databases
 from sayso_cli.demo.folder import Folder
 
+pytestmark = pytest.mark.both_databases
+
 
 def test_the_migrated_tables_match_their_definitions(world):
     world.work()

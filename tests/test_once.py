@@ -12,6 +12,8 @@ from sayso.guard import Breaker
 from tests.support.wire import Purchase, error, ok, problem
 from tests.support.world import at_once, pausing
 
+pytestmark = pytest.mark.both_databases
+
 
 def test_32_executes_from_two_processes_make_one_order(world, agent):
     purchase = agent.approved()

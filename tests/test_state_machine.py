@@ -6,11 +6,14 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
 import hypothesis
+import pytest
 from hypothesis import stateful, strategies
 
 from sayso.guard import Breaker
 from tests.support.wire import ok
 from tests.support.world import losing_replies
+
+pytestmark = pytest.mark.both_databases
 
 EXAMPLES = int(os.environ.get("SAYSO_TEST_EXAMPLES", "6"))
 SOMETIMES = strategies.sampled_from([False, False, True])

@@ -6,12 +6,11 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, make_url, select, text
+from sqlalchemy import make_url, select
 
 from authz_server.store.tables import approvals
 from authz_server.store.transaction import Tx
 from sayso.ids import digest
-from sayso.storage.prepared import Prepared
 
 log = logging.getLogger("sayso")
 
@@ -19,7 +18,6 @@ MAX_PARKED = 20_000
 _REMEMBERED = 1024
 _LOOK_BACK = 15
 _INBOX = "inbox-"
-_NOTIFY = Prepared(text("SELECT pg_notify('sayso', :news)"))
 
 
 def inbox_of(tenant: str, audience: str) -> str:
@@ -87,12 +85,6 @@ class Wakeups:
             log.warning("Not listening to other replicas just now: %s", type(failure).__name__)
         finally:
             self.is_listening = False
-
-
-def tell_other_replicas(db: Connection, news: list[str]) -> None:
-    """PostgreSQL delivers it only if the transaction commits."""
-    for start in range(0, len(news) if db.dialect.name == "postgresql" else 0, 200):
-        _NOTIFY.run(db, news=" ".join(news[start : start + 200]))
 
 
 def decided_lately(tx: Tx) -> list[str]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, text
 
 from authz_server.config import Config
 from authz_server.store import tables
@@ -14,7 +14,11 @@ from sayso.clock import Clock
 from sayso.ids import new_id
 from sayso.single_use import SingleUse
 from sayso.storage.audit import Trail, entry
+from sayso.storage.prepared import Prepared
 from sayso.strict_json import Object
+
+_NOTIFY = Prepared(text("SELECT pg_notify('sayso', :news)"))
+_NEWS_AT_ONCE = 200  # a notification holds 8,000 bytes
 
 
 @dataclass
@@ -34,6 +38,12 @@ class Tx:
     def write_audit_rows(self, refused_with: int | None = None) -> None:
         tables.audit.write(self.db, self._entries, refused_with)
 
+    def tell_other_replicas(self) -> None:
+        """PostgreSQL delivers the news only if the transaction commits."""
+        if self.db.dialect.name == "postgresql":
+            for start in range(0, len(self.news), _NEWS_AT_ONCE):
+                _NOTIFY.run(self.db, news=" ".join(self.news[start : start + _NEWS_AT_ONCE]))
+
     def spend(self, once: SingleUse) -> bool:
         return tables.replays.spend(self.db, once)
 
@@ -50,6 +60,7 @@ def as_operator(
             yield (tx := Tx(db, config, clock(), Trail(new_id("cmd"))))
             if writes and commits:
                 tx.write_audit_rows()
+                tx.tell_other_replicas()
                 db.commit()
     finally:
         engine.dispose()

@@ -170,11 +170,14 @@ class World(ExitStack):
 
     def restart_api(self, guard=None, **settings):
         self._stop_api()
+        self.guard = guard or self.new_guard(**settings)
+        self.sites["api"].app = self.guard.app
+
+    def new_guard(self, **settings):
         url = self.sites["supplier"].url
         to_supplier = self.enter_context(httpx.Client(base_url=url, **client_options(url)))
         settings = self.guard_settings | {"clock": self.clock, "worker": False} | settings
-        self.guard = guard or distributor.create_guard(self.engines["api"], to_supplier, **settings)
-        self.sites["api"].app = self.guard.app
+        return distributor.create_guard(self.engines["api"], to_supplier, **settings)
 
     def _stop_api(self):
         if self.guard:

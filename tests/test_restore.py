@@ -1,0 +1,116 @@
+"""A backup brings back what has since been revoked or spent. After-restore makes it harmless."""
+
+import json
+import os
+import sqlite3
+import subprocess
+from contextlib import closing, contextmanager
+from glob import glob
+from pathlib import Path
+
+import pytest
+from sqlalchemy import MetaData, delete, insert, select
+
+from tests.support.wire import ok, problem
+from tests.support.world import unreachable
+
+
+@contextmanager
+def undone(world, *parts):
+    """What happens inside is lost to these parts, as if they were restored from before it."""
+    backups = {}
+    for part in parts:
+        (tables := MetaData()).reflect(world.engines[part])
+        with world.engines[part].connect() as db:
+            backups[part] = {
+                t: db.execute(select(t)).mappings().all() for t in tables.sorted_tables
+            }
+    yield
+    for part, backup in backups.items():
+        with world.engines[part].begin() as db:
+            for table in reversed(backup):
+                db.execute(delete(table))
+            for table, rows in backup.items():
+                if rows:
+                    db.execute(insert(table), rows)
+
+
+def guard_command(world, monkeypatch, *arguments):
+    monkeypatch.setattr("sayso_cli.commands.guard.find_guard", lambda *_: world.new_guard())
+    ran = world.command("guard", *arguments)
+    assert ran.exit_code == 0, ran.output
+    return ran.stdout
+
+
+def test_a_restored_server_does_not_honour_what_was_revoked_since(world, agent):
+    purchase, invitation = agent.redeemed(), world.invite("bruno")
+    with undone(world, "server"):
+        world.person("ana").decide(purchase.uri, "revoke")
+
+    assert json.loads(world.command("after-restore", "--json").stdout) == {"voided": 1}
+
+    assert problem(agent.execute(purchase.proposal, purchase.token)) == (409, "approval-revoked")
+    assert world.nothing_was_bought()
+    assert world.person("ana").inbox().url.path == "/consent/login"
+    assert "ceremony" not in world.http.get(invitation).text
+    world.person("ana").sign_in()
+    assert "it may have run" in world.person("ana").http.get(purchase.uri).text
+
+
+def test_a_restored_server_learns_again_what_ran(world, agent, monkeypatch):
+    purchase = agent.redeemed()
+    with undone(world, "server"):
+        ok(agent.execute(purchase.proposal, purchase.token), 201)
+        world.work()
+
+    world.command("after-restore")
+    guard_command(world, monkeypatch, "resend-reports", "--since", "1d")
+    world.work()
+
+    assert agent.state(purchase) == "executed"
+
+
+@pytest.mark.parametrize("parts", [["api"], ["server", "api"]], ids="+".join)
+def test_a_restored_api_does_not_buy_again_and_asks_a_person(world, agent, monkeypatch, parts):
+    spent = agent.redeemed(1)
+    with undone(world, *parts), world.intercepting("server", "/oauth/report", unreachable):
+        ok(agent.execute(spent.proposal, spent.token), 201)
+
+    if "server" in parts:
+        world.command("after-restore")
+    counts = json.loads(guard_command(world, monkeypatch, "after-restore", "--json"))
+
+    assert counts == {"withdrawn": 0, "unconfirmed": 1}
+    assert problem(agent.execute(spent.proposal, spent.token)) == (409, "already-executed")
+    world.work(after=3600)
+    assert world.orders() == [spent.proposal["id"]]
+    assert "may have run" in guard_command(world, monkeypatch, "list")
+
+
+def test_a_restored_api_withdraws_what_was_never_claimed(world, agent, monkeypatch):
+    purchase = agent.redeemed()
+
+    guard_command(world, monkeypatch, "after-restore")
+
+    assert agent.execute(purchase.proposal, purchase.token).status_code == 409
+    assert ok(agent.read(purchase.proposal))["status"] == "withdrawn"
+    assert world.nothing_was_bought()
+
+
+@pytest.mark.both_databases
+def test_a_backup_is_taken_while_serving_and_holds_the_approvals(
+    world, agent, database, tmp_path, monkeypatch
+):
+    purchase, file = agent.approved(), tmp_path / "backup"
+    programs = [str(Path(each).parent) for each in glob("/usr/lib/postgresql/*/bin/pg_dump")]
+    monkeypatch.setenv("PATH", os.pathsep.join([*programs[-1:], os.environ["PATH"]]))
+
+    assert world.command("backup", file).exit_code == 0
+
+    if database == "sqlite":
+        with closing(sqlite3.connect(file)) as db:
+            held = "".join(db.iterdump())
+    else:
+        held = subprocess.check_output(["pg_restore", "--file=-", file], text=True)
+    assert purchase.request["approval_id"] in held and file.stat().st_mode & 0o777 == 0o600
+    assert "not written over" in world.command("backup", file).stderr
