@@ -24,7 +24,7 @@ class Enroller:
 
     def add(self, username: str, name: str, email: str, tenant: str, roles: Sequence[str]) -> str:
         if len(name) > MAX_NAME or not name.replace("\xa0", " ").isprintable():
-            raise Invalid(f"A name is one line of up to {MAX_NAME} characters.")
+            raise Invalid(f"A name has up to {MAX_NAME} characters, and none that cannot be seen.")
         if email and not (
             re.fullmatch(r"[^@\s]{1,64}@[^@\s]{1,255}", email) and email.isprintable()
         ):

@@ -2,9 +2,13 @@
 
 import codecs
 import csv
+import difflib
 import io
 import re
+import unicodedata
 from dataclasses import dataclass
+
+import click
 
 from sayso import ConfigError
 
@@ -67,15 +71,17 @@ def _column(heading: str) -> str:
 def _columns(headings: list[str]) -> list[str]:
     names = [_column(each) for each in headings]
     for heading, name in zip(headings, names, strict=True):
-        if name and (name not in COLUMNS or names.count(name) > 1):  # it may be a misspelt one
-            raise ConfigError(
-                f"The column {heading!r} is unknown or repeated. Use: {', '.join(COLUMNS)}."
-            )
+        if name in COLUMNS and names.count(name) > 1:
+            raise ConfigError(f"The column {heading!r} is there twice.")
+        if name and name not in COLUMNS:
+            if meant := difflib.get_close_matches(name, set(COLUMNS) - set(names)):
+                raise ConfigError(f"The column {heading!r} is unknown. Did you mean {meant[0]}?")
+            click.echo(f"Warning: the column {heading!r} is left out.", err=True)
     return names
 
 
 def _entry(line: int, header: list[str], row: list[str]) -> Entry:
-    cells = [each.strip() for each in row]
+    cells = [" ".join(unicodedata.normalize("NFC", each).split()) for each in row]
     if any(
         cell and (index >= len(header) or not header[index]) for index, cell in enumerate(cells)
     ):

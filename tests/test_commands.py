@@ -16,6 +16,8 @@ SAVED_AS = {
     "excel": CLEAN.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
     "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
     "title and gaps": f"Approvers,,,\n,,,\n{CLEAN},,,\n\n".encode(),
+    "more columns": CLEAN.replace("\n", ",Remarks\n").encode(),
+    "pasted": CLEAN.replace("a Nú", "a\xa0Nu\u0301").encode(),
     "other case": CLEAN.replace("username,name,email", "User Name,NAME,E-mail")
     .replace("approver", "Approver")
     .encode(),
