@@ -5,6 +5,7 @@ import logging
 import pytest
 
 from tests.support.wire import error, ok, problem
+from tests.support.world import losing_replies
 
 
 def test_both_logs_tell_a_purchases_story(world, agent):
@@ -36,6 +37,22 @@ def test_both_logs_tell_a_purchases_story(world, agent):
     assert story("server")["approval", "pending"]["credential"] == agent.key.thumbprint()
     assert spent["approval_id"] == purchase.request["approval_id"]
     assert spent["idempotency_key"] == purchase.proposal["idempotency_key"]
+
+
+@pytest.mark.sqlite_only
+def test_an_executions_rows_hold_the_status_that_was_answered_and_no_other(world, agent):
+    def statuses(response):
+        return [(row["outcome"], row["response"]) for row in world.audit("api", response)]
+
+    first, second = agent.redeemed(1), agent.redeemed(2)
+    done = agent.execute(first.proposal, first.token)
+    with world.intercepting("supplier", "/orders", losing_replies()):
+        unknown = agent.execute(second.proposal, second.token)
+    world.work(after=10)
+
+    assert (done.status_code, unknown.status_code) == (201, 202)
+    assert statuses(done) == [("executing", None), ("executed", "201")]
+    assert statuses(unknown) == [("executing", None), ("unconfirmed", "202"), ("executed", None)]
 
 
 def test_each_refusal_is_one_row_under_its_request_id(world, agent):

@@ -13,7 +13,7 @@ from sayso.clock import to_rfc3339
 from sayso.keys import SigningKey
 from sayso.storage import chain, sealing, verifying
 from sayso_cli.audit import logs
-from tests.support.wire import ok
+from tests.support.wire import ok, problem
 from tests.support.world import at_once
 
 TABLES = {"server": "audit", "api": "sayso_audit"}
@@ -144,6 +144,7 @@ def test_verify_says_what_it_cannot_see_without_a_checkpoint(world, agent, tmp_p
     assert "not the one in your checkpoint" in fault(world, "api", "--checkpoint", kept)
 
 
+@pytest.mark.both_databases
 def test_a_second_row_at_a_sealed_position_is_seen(world, sealed, monkeypatch):
     monkeypatch.setattr(verifying, "PAGE", 3)
     world.sql("api", "DROP INDEX ix_sayso_audit_position")
@@ -297,6 +298,7 @@ def test_nothing_is_erased_without_the_guards_key_or_a_duration_that_can_be(worl
     assert erase(world, "18250d").exit_code == 0 and fault(world, "api") is None
 
 
+@pytest.mark.both_databases
 def test_erasing_beside_a_verification_raises_no_alarm(world, agent, monkeypatch):
     for days_ago in (5, 3):
         world.clock.offset = -days_ago * 86400
@@ -312,6 +314,30 @@ def test_erasing_beside_a_verification_raises_no_alarm(world, agent, monkeypatch
 
     assert found.erased == 2
     assert fault(world, "api") is None
+
+
+@pytest.mark.sqlite_only
+def test_a_customer_still_owns_a_proposal_that_was_erased(world):
+    run = world.chatbot("diego").run("cancel_delivery", {"order": "C-1001"}, key="k")
+    chatbot, path = world.client("desk-chatbot"), "/desk/cancellation-proposals"
+
+    def read_as(customer):
+        return chatbot.api("GET", f"{path}/{run.proposal_id}", headers=world.cookie_of(customer))
+
+    proposal = ok(read_as("diego"))
+    request = ok(chatbot.ask(proposal))
+    world.person("diego").decide(request["approval_uri"], "approve")
+    token = ok(chatbot.poll(request))["access_token"]
+    executed = ok(chatbot.execute(proposal, token), 201)
+    assert "api: erased the content of 1 actions" in erase(world, "0s").stdout
+
+    assert ok(read_as("diego"))["title"] == "(erased)"
+    assert read_as("elena").status_code == 404
+    assert ok(chatbot.execute(proposal, token), 201)["id"] == executed["id"]
+    unapproved = chatbot.execute(proposal, None, key="other", headers=world.cookie_of("diego"))
+    assert problem(unapproved)[1] == "approval-required"
+    rows = [row for row in world.audit("api") if row["object_id"] == run.proposal_id]
+    assert len({row["person_id"] for row in rows}) == 1
 
 
 def test_only_a_tenants_auditors_can_search_its_log(world, agent, sealed):

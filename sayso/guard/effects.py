@@ -4,6 +4,9 @@ Only a first attempt is known not to have had an effect. Every later one looks b
 """
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +26,24 @@ DEFAULT_ATTEMPTS = 12  # with the outbox's backoff, about three quarters of an h
 _LEASE_MARGIN = 5
 _MOST_CALLS = 4  # to reconcile: find, ask whether it deduplicates, send, and find again
 
+# Not in the message: a worker may make the first attempt too, and then nobody is answered.
+_is_awaited = ContextVar("is_awaited", default=False)
+
+
+@contextmanager
+def awaited() -> Iterator[None]:
+    """What comes of an attempt in here is the answer to a request, and its rows say so."""
+    token = _is_awaited.set(True)
+    try:
+        yield
+    finally:
+        _is_awaited.reset(token)
+
+
+def _note_answer(trail: Trail, status: str) -> None:
+    if _is_awaited.get():
+        trail.response = "202" if status in UNSETTLED else "201"
+
 
 async def deliver(runtime: Runtime, message: Message) -> None:
     """One attempt. After the last, the execution goes to a person."""
@@ -41,6 +62,7 @@ async def deliver(runtime: Runtime, message: Message) -> None:
         if message.attempts < attempts and not isinstance(failure, GiveUp):
             raise
         why = str(failure) if isinstance(failure, Retry | GiveUp) else type(failure).__name__
+        _note_answer(trail, "unconfirmed")
         await runtime.step(trail, lambda step: _refer(step, message, execution_id, why))
 
 
@@ -161,6 +183,7 @@ class Effect:
             if proposal.status in UNSETTLED and proposal.status != status:  # or another was first
                 self.settle(step, proposal, status, result)
 
+        _note_answer(self.trail, status)
         await self.runtime.step(self.trail, record)
 
     def settle(self, step: Step, proposal: Proposal, status: str, result: Any) -> None:

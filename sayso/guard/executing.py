@@ -6,7 +6,7 @@ Nothing before step 5 touches the approval.
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NoReturn
 
 from pydantic import BaseModel, Field
@@ -15,6 +15,7 @@ from starlette.responses import JSONResponse, Response
 
 from sayso.guard import (
     decisions,
+    effects,
     executions,
     headers,
     limits,
@@ -28,7 +29,7 @@ from sayso.guard.authentication import check_unexpired
 from sayso.guard.call import Call
 from sayso.guard.declarations import Action
 from sayso.guard.executions import UNSETTLED, Execution
-from sayso.guard.hooks import Refuse, problem_for
+from sayso.guard.hooks import Refuse, problem_for, pseudonym
 from sayso.guard.proposals import Proposal, Wish
 from sayso.guard.step import Replayed, Step
 from sayso.ids import digest, new_id
@@ -133,10 +134,9 @@ def _unexecuted(step: Step, attempt: Attempt) -> tuple[Proposal, str]:
     lock(step.db, "key", token.tenant, token.client_id, attempt.key)
     proposal = proposals.find(step, attempt.proposal_id)
     is_granted = proposal is not None and proposing.is_granted(attempt.call, proposal)
-    owner = attempt.call.caller
-    if proposal and is_granted:
-        owner = replace(owner, on_behalf_of=proposal.caller.on_behalf_of)
-    hashed_key = headers.key_hash("execute", owner, attempt.key)
+    caller = attempt.call.caller
+    person = proposal.person if proposal and is_granted else pseudonym(caller.on_behalf_of)
+    hashed_key = headers.key_hash_for(person, "execute", caller, attempt.key)
     _replay_if_key_was_used(step, attempt, hashed_key)
     proposal = _check_token_covers(attempt, proposal)
     if execution := executions.find(step, proposal_id=proposal.id):
@@ -164,7 +164,7 @@ def _check_token_covers(attempt: Attempt, proposal: Proposal | None) -> Proposal
     ):
         raise Problem("not-found", "There is no such proposal.")
     if token.details is None:
-        if proposal.caller.on_behalf_of not in (None, attempt.call.caller.on_behalf_of):
+        if proposal.person not in (None, pseudonym(attempt.call.caller.on_behalf_of)):
             raise Problem("not-found", "There is no such proposal.")
         raise Problem("approval-required")
     if not proposing.is_granted(attempt.call, proposal):
@@ -273,7 +273,7 @@ def _commit(step: Step, attempt: Attempt) -> Execution:
         reverses=proposal.revision.terms.get(reversals.TERM),
     )
     if action.optional_hook("send"):
-        step.trail.response = "202"  # the row that settles it follows
+        step.trail.response = None  # not known yet: the row of the first attempt holds it
     proposal = executions.begin(step, proposal, execution)
     if action.limits:
         limits.spend(step, proposal.id)
@@ -293,7 +293,8 @@ async def _deliver_and_answer(attempt: Attempt, begun: Execution, mail: list[Mes
         response = _answer(attempt, begun, {})
         response.background = BackgroundTask(call.runtime.deliver, mail)
         return response
-    await call.runtime.deliver(mail)
+    with effects.awaited():
+        await call.runtime.deliver(mail)
     with suppress(Problem):  # it has begun, so an error here must not say that it has not
         sent = await call.step(lambda step: executions.get(step, id=begun.id), writes=False)
         return _answer(attempt, sent, {})

@@ -32,7 +32,12 @@ def idempotency_key(headers: Headers) -> str | None:
 
 def key_hash(purpose: str, caller: Caller, key: str) -> str:
     """A key belongs to one client and person, so nobody else can find what it stored."""
-    return digest(purpose, caller.tenant, caller.client_id, pseudonym(caller.on_behalf_of), key)
+    return key_hash_for(pseudonym(caller.on_behalf_of), purpose, caller, key)
+
+
+def key_hash_for(person: str | None, purpose: str, caller: Caller, key: str) -> str:
+    """The same, for a person whom we know only by their pseudonym."""
+    return digest(purpose, caller.tenant, caller.client_id, person, key)
 
 
 def etag(revision: int) -> str:

@@ -42,6 +42,7 @@ _WRITE = Prepared(
 @dataclass(frozen=True)
 class Proposal:
     id: str
+    person: str | None  # the pseudonym of `on_behalf_of`, which outlasts an erasure
     status: str
     comment: str | None
     arguments: str
@@ -54,6 +55,10 @@ class Proposal:
     @property
     def is_open(self) -> bool:
         return self.status in OPEN
+
+    def was_made_by(self, caller: Caller) -> bool:
+        maker = (self.revision.proposed_by, self.revision.tenant, self.person)
+        return maker == (caller.client_id, caller.tenant, pseudonym(caller.on_behalf_of))
 
     @property
     def caller(self) -> Caller:
@@ -113,6 +118,7 @@ def _locked(step: Step, proposal_id: str) -> Proposal | None:
     stored = _REVISION.first(step.db, id=row.id, number=row.revision)
     proposal = Proposal(
         id=row.id,
+        person=row.person,
         status=row.status,
         comment=row.comment,
         arguments=row.arguments,
@@ -122,7 +128,7 @@ def _locked(step: Step, proposal_id: str) -> Proposal | None:
         signed=stored.signed,
         idempotency_key=stored.idempotency_key,
     )
-    _note_in_trail(step, proposal.revision)
+    _note_in_trail(step, proposal.revision, proposal.person)
     return proposal
 
 
@@ -251,7 +257,7 @@ def _checked(document: Object) -> Revision:
 
 def _shadowed(step: Step, revision: Revision) -> Problem:
     """Nothing is signed, so there is nothing that anyone could be asked to approve."""
-    _note_in_trail(step, revision)
+    _note_in_trail(step, revision, None)  # the trail has had the person since admission
     step.audit("proposal", "shadowed", canonical(revision.summary).decode())
     return Problem("shadow-mode", draft=revision.model_dump(include={"title", "summary", "terms"}))
 
@@ -289,10 +295,9 @@ def _publish(step: Step, runtime: Runtime, revision: Revision) -> Proposal:
     return proposal
 
 
-def _note_in_trail(step: Step, revision: Revision) -> None:
+def _note_in_trail(step: Step, revision: Revision, person: str | None) -> None:
     trail = step.trail
     trail.object_id, trail.fingerprint = revision.identifier, revision.fingerprint
     trail.policy_version, trail.tenant = revision.policy, trail.tenant or revision.tenant
     trail.tool, trail.risk, trail.revision = revision.type, HIGH_IMPACT.name, str(revision.revision)
-    if revision.on_behalf_of:
-        trail.person_id = pseudonym(revision.on_behalf_of.model_dump())
+    trail.person_id = person or trail.person_id

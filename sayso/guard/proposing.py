@@ -170,7 +170,7 @@ def revision_changed(proposal: Proposal) -> Problem:
 
 def _own(step: Step, action: Action, call: Call, proposal_id: str | None = None) -> Proposal:
     proposal = proposals.get(step, proposal_id or call.path_params["id"])
-    if proposal.revision.type != action.name or proposal.caller != call.caller:
+    if proposal.revision.type != action.name or not proposal.was_made_by(call.caller):
         raise Problem("not-found", "There is no such proposal.")
     return proposal
 
