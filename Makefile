@@ -1,7 +1,7 @@
 PYTHON ?= python3
 TEST_ARGS ?=
 
-.PHONY: demo test lint lock
+.PHONY: demo test chaos lint lock
 
 demo: .venv-demo/ready
 	rm -rf keys/demo
@@ -9,6 +9,10 @@ demo: .venv-demo/ready
 
 test: .venv/ready $(if $(shell command -v npm),tests/peers/node_modules examples/node-api/node_modules)
 	.venv/bin/pytest -n 3 $(TEST_ARGS)
+
+# Needs nginx and PostgreSQL. See docs/deployment.md.
+chaos: .venv/ready
+	.venv/bin/python -m tests.chaos $(CHAOS_ARGS)
 
 lint: .venv/ready
 	.venv/bin/ruff check

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -19,25 +20,61 @@ def cluster():
     if url := os.environ.get("SAYSO_TEST_DATABASE_URL"):
         yield url
         return
+    if not programs():
+        pytest.skip("Install PostgreSQL (apt install postgresql), or set SAYSO_TEST_DATABASE_URL.")
+    with throwaway(durable=False) as own:
+        yield own.url
+
+
+def programs():
+    """The folder of PostgreSQL's programs, if it is installed."""
     debian = sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb"))
     initdb = debian[-1] if debian else shutil.which("initdb")
-    if not initdb:
-        pytest.skip("Install PostgreSQL (apt install postgresql), or set SAYSO_TEST_DATABASE_URL.")
+    return initdb and Path(initdb).resolve().parent
+
+
+@contextmanager
+def throwaway(*, durable, port=None):
     with tempfile.TemporaryDirectory(prefix="sayso-pg-") as folder:
-        user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
-        password, port = secrets.token_hex(16), free_ports()
-        Path(folder, "password").write_text(password)
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program, *arguments):
-            command = [Path(initdb).resolve().with_name(program), "-D", "data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, capture_output=True)
-
-        run("initdb", "-U", "sayso", "-A", "password", "--pwfile=password", "-E", "UTF8", "-N")
-        options = f"-p {port} -h 127.0.0.1 -k '' -F -c max_connections=200"
-        run("pg_ctl", "start", "-w", "-l", "log", "-o", options)
+        own = Cluster(folder, port or free_ports(), secrets.token_hex(16), durable)
+        own.create()
+        own.start()
         try:
-            yield f"postgresql://sayso:{password}@127.0.0.1:{port}/postgres"
+            yield own
         finally:
-            run("pg_ctl", "stop", "-m", "immediate")
+            own.crash()
+
+
+@dataclass
+class Cluster:
+    folder: str
+    port: int
+    password: str
+    durable: bool
+    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+
+    @property
+    def url(self):
+        return f"postgresql://sayso:{self.password}@127.0.0.1:{self.port}/postgres"
+
+    def create(self):
+        Path(self.folder, "password").write_text(self.password)
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self._run(
+            "initdb", "-U", "sayso", "-A", "password", "--pwfile=password", "-E", "UTF8", "-N"
+        )
+
+    def start(self):
+        options = (
+            f"-p {self.port} -h 127.0.0.1 -k '' -c max_connections=200 -c fsync={self.durable}"
+        )
+        self._run("pg_ctl", "start", "-w", "-l", "log", "-o", options)
+
+    def crash(self):
+        """With no checkpoint, so that the next start recovers from the write-ahead log."""
+        self._run("pg_ctl", "stop", "-m", "immediate")
+
+    def _run(self, program, *arguments):
+        command = [programs() / program, "-D", "data", *arguments]
+        subprocess.run(command, user=self.user, cwd=self.folder, check=True, capture_output=True)

@@ -1,0 +1,40 @@
+"""Trying again, as any caller must while its peer is being restarted."""
+
+import time
+from collections import Counter
+from threading import Event
+
+import httpx
+
+from sayso.oauth_client import json_of
+
+SECONDS = 120
+
+
+class Patience:
+    def __init__(self):
+        self._retried, self.is_over = [], Event()
+
+    @property
+    def retried(self):
+        return Counter(self._retried)
+
+    def rounds(self):
+        deadline, pause = time.monotonic() + SECONDS, 0.05
+        while time.monotonic() < deadline and not self.is_over.is_set():
+            yield
+            time.sleep(pause := min(2 * pause, 1))
+        raise TimeoutError(f"There was no answer in {SECONDS} s.")
+
+    def answer(self, call):
+        """The first that is not a passing failure. `call` makes each request anew."""
+        for _ in self.rounds():
+            try:
+                response = call()
+            except httpx.TransportError as failure:
+                self._retried.append(type(failure).__name__)
+                continue
+            if response.status_code < 500 and not json_of(response).get("retryable"):
+                return response
+            self._retried.append(str(response.status_code))
+        return None

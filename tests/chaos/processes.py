@@ -1,0 +1,53 @@
+"""A program that listens on a port, and can be killed and started again."""
+
+import subprocess
+import time
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+START_SECONDS = 90
+
+
+class Process:
+    def __init__(self, command, port, log, environment=None):
+        self._command, self._environment = list(map(str, command)), environment
+        self.port, self.log = port, log
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._running.terminate()
+        try:
+            self._running.wait(15)
+        except subprocess.TimeoutExpired:
+            self.crash()
+
+    def start(self):
+        with self.log.open("a") as log:
+            self._running = subprocess.Popen(
+                self._command, env=self._environment, cwd=ROOT, stdout=log, stderr=log
+            )
+
+    def crash(self):
+        self._running.kill()
+        self._running.wait()
+
+    def wait_until_up(self):
+        deadline = time.monotonic() + START_SECONDS
+        while not self._answers():
+            if self._running.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{self.log.stem} is down:\n{self.log.read_text()[-2000:]}")
+            time.sleep(0.05)
+
+    def _answers(self):
+        """With any status. An open port is not enough: the server opens it before it migrates."""
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=5)) as connection:
+            try:
+                connection.request("GET", "/")
+                return bool(connection.getresponse())
+            except OSError:
+                return False

@@ -1,0 +1,107 @@
+"""One run: the purchases go in, a few at a time, and the faults strike between them."""
+
+import time
+from collections import Counter
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import dataclass
+from random import Random
+
+from sayso import urls
+from tests.chaos import checks, plan, proxy, records
+from tests.chaos.buyer import Buyer
+from tests.chaos.deployment import Deployment
+from tests.chaos.patience import Patience
+from tests.support.wire import ok
+
+AT_A_TIME = 6
+
+
+@dataclass
+class Result:
+    counts: dict
+    findings: dict
+
+    @property
+    def failures(self):
+        return {name: found for name, found in self.findings.items() if found}
+
+
+def run(folder, count, seed, database, minutes=5, progress=lambda _: None):
+    random, patience, started = Random(seed), Patience(), time.monotonic()
+    victims = ["server", "api", *(["database"] if database == "postgresql" else [])]
+    purchases, faults = plan.purchases(count, random), plan.faults(count, victims, random)
+    with ExitStack() as stack:
+        deployment = Deployment(stack, folder, database)
+        _check_discovery(deployment, patience)
+        in_time = _while_worthwhile(purchases, started + 60 * minutes, progress)
+        struck = _buy(deployment, patience, in_time, faults)
+        deployment.wait_until_up()
+        found = records.once_settled(deployment)
+    counts = _counts(purchases, found) | {
+        "faults": struck,
+        "requests cut by a kill": proxy.requests_cut(deployment.nginx),
+        "answers retried": patience.retried,
+        "seconds": round(time.monotonic() - started),
+    }
+    findings = checks.findings(purchases, found) | {
+        "answers of 500": ["see the logs"] * patience.retried["500"],
+        "signs of an empty run": list(checks.emptiness(purchases, found, struck, victims)),
+    }
+    return Result(counts, findings)
+
+
+def _check_discovery(deployment, patience):
+    """At the paths outside the prefixes, which only the proxy can get wrong."""
+    for member, url, document in (
+        ("issuer", deployment.issuer, "oauth-authorization-server"),
+        ("resource", deployment.resource, "oauth-protected-resource"),
+    ):
+        where = f"{urls.origin_of(url)}/.well-known/{document}{urls.path_of(url)}"
+        assert ok(patience.answer(lambda where=where: deployment.http.get(where)))[member] == url
+
+
+def _while_worthwhile(purchases, deadline, progress):
+    """Once one has failed, so has the run, and each further one could take minutes."""
+    for purchase in purchases:
+        if time.monotonic() > deadline or any(each.failure for each in purchases):
+            return
+        yield purchase
+        progress(purchase.number + 1)
+
+
+def _buy(deployment, patience, purchases, faults):
+    buyer, struck, under_way = Buyer(deployment, patience), Counter(), set()
+    with ThreadPoolExecutor(AT_A_TIME) as pool, ExitStack() as stack:
+        stack.callback(patience.is_over.set)  # on an interrupt, nobody goes on trying
+        for purchase in purchases:
+            if len(under_way) >= AT_A_TIME:
+                under_way = wait(under_way, return_when=FIRST_COMPLETED).not_done
+            if purchase.number + AT_A_TIME - 1 in faults:
+                deployment.wait_until_up()  # now, or the purchases would be over before it strikes
+            under_way.add(pool.submit(buyer.carry_out, purchase))
+            if fault := faults.get(purchase.number):
+                struck[fault[0]] += _strike(deployment, *fault, under_way)
+        wait(under_way)
+    return struck
+
+
+def _strike(deployment, part, index, under_way):
+    """Whether it fell on something that was up, while a purchase was under way."""
+    deployment.wait_until_up()  # a replica that starts with no database ends, and says so
+    victim = deployment.postgres if part == "database" else deployment.replicas[part][index]
+    has_landed = not all(each.done() for each in under_way)
+    victim.crash()
+    victim.start()
+    return has_landed
+
+
+def _counts(purchases, found):
+    raced = [each for each in purchases if each.fate.startswith("raced")]
+    return {
+        "purchases": Counter(each.fate for each in purchases if each.proposal),
+        "executes": Counter(answer for each in purchases for answer in each.executes),
+        "racing revokes": Counter(each.revoke_answer for each in raced if each.revoke_answer),
+        "decisions acknowledged": Counter(it for each in purchases for it in each.acknowledged),
+        "orders in the ledger": len(found.ledger),
+    }
