@@ -23,3 +23,7 @@ def new_secret() -> str:
 def digest(*parts: object) -> str:
     """A fixed-length name for a tuple of JSON values. No two tuples share an encoding."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def identity_key(issuer: str, subject: str) -> str:
+    return digest("identity", issuer.removesuffix("/"), subject)

@@ -2,30 +2,51 @@
 
 import os
 from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sayso import strict_json
 from sayso.errors import ConfigError, Invalid
+from sayso.ids import identity_key
+from sayso.revision import Revision
 
-Passkeys = dict[str, list[str]]  # by username: COSE keys, in base64url
+
+class Holder(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True)
+
+    tenant: str
+    identities: list[str]  # each an `identity_key`
+    keys: list[str]  # COSE, in base64url
+
+    def is_requester_of(self, revision: Revision) -> bool:
+        person = revision.on_behalf_of
+        return person is not None and identity_key(person.iss, person.sub) in self.identities
+
+
+Passkeys = dict[str, Holder]  # by username
+
+
+class _File(BaseModel):
+    format: Literal[1]
+    passkeys: Passkeys
 
 
 def load(path: str | os.PathLike[str]) -> Passkeys:
+    people = _read(path).passkeys
+    keys = [key for each in people.values() for key in set(each.keys)]
+    if len(set(keys)) < len(keys):  # one person would count as two
+        raise ConfigError(f"{path} gives one passkey to two people.")
+    return people
+
+
+def _read(path: str | os.PathLike[str]) -> _File:
     try:
-        document = strict_json.load_object(Path(path).read_bytes(), str(path))
+        return _File.model_validate(strict_json.load_object(Path(path).read_bytes(), str(path)))
     except OSError as fault:
         raise ConfigError(f"Cannot read {path}: {fault.strerror}.") from None
     except Invalid as fault:
         raise ConfigError(str(fault)) from None
-    match document:
-        case {"format": 1, "passkeys": dict(people)} if all(
-            map(_is_a_list_of_text, people.values())
-        ):
-            keys = [key for each in people.values() for key in set(each)]
-            if len(set(keys)) < len(keys):  # one person would count as two
-                raise ConfigError(f"{path} gives one passkey to two people.")
-            return people
-    raise ConfigError(f"{path} does not hold passkeys. Write it with `sayso people passkeys`.")
-
-
-def _is_a_list_of_text(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(each, str) for each in value)
+    except ValidationError:
+        advice = "Write it with `sayso people passkeys`."
+        raise ConfigError(f"{path} does not hold passkeys. {advice}") from None

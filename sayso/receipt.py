@@ -49,6 +49,7 @@ class Vote(_Part):
     role: str | None
     method: str
     policy_version: str
+    counted: bool  # towards the approval: at its first claim, or else when this was written
     at: str
     passkey: Object | None
 
@@ -77,6 +78,7 @@ class Verified:
     receipt: Receipt
     revision: Revision
     reports: list[Report]
+    pinned_names: list[str | None]  # for each vote, whose pinned passkey signed it
 
 
 def sign(contents: Object, key: SigningKey, issuer: str, now: float) -> Object:
@@ -90,6 +92,7 @@ def verify(
     server_keys: Sequence[PublicKey],
     resource_keys: Sequence[PublicKey],
     passkeys: Passkeys | None = None,
+    min_votes: int = 0,
 ) -> Verified:
     """Raises `Invalid`, naming the first thing that is wrong. Nothing in a receipt expires."""
     if len(raw) > MAX_BYTES:
@@ -98,8 +101,11 @@ def verify(
     receipt = _read(document)
     _check_servers_signature(document, receipt, server_keys)
     stated = _revision(receipt, resource_keys)
-    _check_votes(receipt, passkeys)
-    return Verified(receipt, stated, _reports(receipt, stated, resource_keys))
+    for vote in receipt.votes:
+        _check_signature(receipt, vote)
+    names = [_pinned_name(receipt, stated, vote, passkeys) for vote in receipt.votes]
+    _check_quorum(receipt, names, min_votes)
+    return Verified(receipt, stated, _reports(receipt, stated, resource_keys), names)
 
 
 def _read(document: Object) -> Receipt:
@@ -134,28 +140,53 @@ def _revision(receipt: Receipt, keys: Sequence[PublicKey]) -> Revision:
     return stated
 
 
-def _check_votes(receipt: Receipt, passkeys: Passkeys | None) -> None:
-    approval = receipt.approval
-    for vote in receipt.votes:
-        if (
-            vote.passkey is None
-            and vote.method != "passkey"
-            and (passkeys is None or vote.decision != "approve")
-        ):
-            continue  # the server's word is all that there is
-        own = [(vote.passkey or {}).get("public_key", "")]
-        keys = own if passkeys is None else passkeys.get(vote.person.username, [])
-        expected = votes.subject(approval.id, receipt.fingerprint, vote.decision)
-        if not votes.is_signed(vote.passkey, expected, receipt.issuer, keys):
-            raise Invalid(f"The vote of {vote.person.username} is not signed by their passkey.")
-    approving = [vote for vote in receipt.votes if vote.decision == "approve"]
-    ids, names = {it.person.id for it in approving}, {it.person.username for it in approving}
-    if (
-        receipt.claim
-        and min(len(ids), len(names)) < max(approval.votes_needed, 1)
-        and not approval.stopped
-    ):
-        raise Invalid("It was claimed with fewer votes than it needed.")
+def _check_signature(receipt: Receipt, vote: Vote) -> None:
+    needs_one = vote.method == "passkey" or (vote.counted and receipt.approval.method == "passkey")
+    if vote.passkey is None and not needs_one:
+        return  # the server's word is all that there is
+    expected = votes.subject(receipt.approval.id, receipt.fingerprint, vote.decision)
+    if not votes.is_signed(vote.passkey, expected, receipt.issuer, [_public_key(vote)]):
+        raise Invalid(f"The vote of {vote.person.username} is not signed by their passkey.")
+
+
+def _public_key(vote: Vote) -> str:
+    return str((vote.passkey or {}).get("public_key"))
+
+
+def _pinned_name(
+    receipt: Receipt, stated: Revision, vote: Vote, passkeys: Passkeys | None
+) -> str | None:
+    """Found by the key, since a username is the server's word, and is lost when one is erased."""
+    if passkeys is None:
+        return None
+    name = next((name for name, it in passkeys.items() if _public_key(vote) in it.keys), None)
+    if not vote.counted:
+        return name
+    whose = f"The vote of {name or vote.person.username}"
+    if vote.passkey is None:
+        raise Invalid(f"{whose} was given by {vote.method}, so no pinned passkey can prove it.")
+    if name is None:
+        raise Invalid(f"{whose} is signed by a passkey that is not pinned.")
+    if passkeys[name].tenant != stated.tenant:
+        raise Invalid(f"{whose} is from another tenant.")
+    if passkeys[name].is_requester_of(stated) != (receipt.approval.role is None):
+        rule = "cannot vote" if receipt.approval.role else "alone can vote"
+        raise Invalid(f"{whose} cannot count: the person that it was for {rule}.")
+    return name
+
+
+def _check_quorum(receipt: Receipt, pinned_names: list[str | None], min_votes: int) -> None:
+    approval, needed = receipt.approval, min_votes
+    if receipt.claim or approval.state in ("approved", "claimed"):
+        needed = max(needed, approval.votes_needed, 1)
+    voters = [
+        (vote.person.id, name or vote.person.username)
+        for vote, name in zip(receipt.votes, pinned_names, strict=True)
+        if vote.counted and vote.decision == "approve"
+    ]
+    count = min(len({each for each, _ in voters}), len({each for _, each in voters}))
+    if count < needed:
+        raise Invalid(f"It has fewer votes than it needs: {count} of {needed}.")
 
 
 def _reports(receipt: Receipt, stated: Revision, keys: Sequence[PublicKey]) -> list[Report]:
@@ -164,6 +195,8 @@ def _reports(receipt: Receipt, stated: Revision, keys: Sequence[PublicKey]) -> l
     ]
     if any(each.fingerprint != receipt.fingerprint for each in reports):
         raise Invalid("A report is about another revision.")
+    if not receipt.claim and any(each.state in report.OUTCOMES for each in reports):
+        raise Invalid("It has an outcome, but was never claimed.")
     state = receipt.approval.state
     if state in report.OUTCOMES and not (receipt.claim and state in {it.state for it in reports}):
         raise Invalid(f"It is said to be {state}, without a claim and the API's own word.")

@@ -6,13 +6,16 @@ from copy import deepcopy
 import pytest
 from starlette.responses import JSONResponse
 
+from authz_server.approvals import entitlement, lifecycle
+from authz_server.directory import people
 from sayso import ConfigError, fingerprint, receipt
 from sayso.errors import Invalid
-from sayso.guard import Pinned
+from sayso.guard import Person, Pinned
 from sayso.keys import SigningKey
 from tests.support.adopter import adopt
 from tests.support.authenticator import enrolled
 from tests.support.wire import ok, part_of, problem, sign
+from tests.support.world import unreachable
 
 
 @pytest.fixture
@@ -48,6 +51,27 @@ def downloaded(world, purchase, by="ana"):
     return world.person(by).http.get(f"{purchase.uri}/receipt")
 
 
+def written(world, purchase):
+    return json.loads(world.command("approvals", "receipt", purchase.uri).stdout)
+
+
+def signed_anew(world, document):
+    contents = {name: it for name, it in document.items() if name != "signature"}
+    return receipt.sign(contents, world.config.signing_key, world.issuer, 0)
+
+
+def pin(world, folder, **changes_to_bruno):
+    exported = json.loads(world.command("people", "passkeys", "--role=purchasing").stdout)
+    if changes_to_bruno:
+        exported["passkeys"]["bruno"] |= changes_to_bruno
+    (file := folder / "pins.json").write_text(json.dumps(exported))
+    return file
+
+
+def holder(key, tenant="acme"):
+    return {"tenant": tenant, "identities": [], "keys": [key]}
+
+
 def leaves(value, path=()):
     if isinstance(value, dict | list):
         for name, each in value.items() if isinstance(value, dict) else enumerate(value):
@@ -65,13 +89,13 @@ def changed(document, path, value):
 
 
 def test_it_says_who_approved_what_and_what_ran_with_every_server_gone(world, large, verify):
-    written = json.loads(world.command("approvals", "receipt", large.request["approval_id"]).stdout)
+    from_command = written(world, large)
     from_page = ok(downloaded(world, large))
     world.sites["server"].app = world.sites["api"].app = None
 
     said = verify(from_page).stdout
 
-    assert verify(written).exit_code == 0
+    assert verify(from_command).exit_code == 0
     for words in (
         "Buy 65 × Shipping box",
         "20,280.00 MXN",
@@ -100,10 +124,10 @@ def test_even_the_server_cannot_sign_a_receipt_for_what_did_not_happen(
     world, large, verify, tmp_path
 ):
     document = ok(downloaded(world, large))
-    (pins := tmp_path / "pins.json").write_text(
-        world.command("people", "passkeys", "--role=purchasing").stdout
-    )
+    pins = pin(world, tmp_path)
     cheaper = changed(document, ("revision", "title"), lambda _: "Buy a pencil")
+    approval, (first, second) = document["approval"], document["votes"]
+    unvoted, unclaimed = document | {"votes": []}, {"claim": None, "reports": []}
 
     for lie, cause in [
         (cheaper, "does not have the fingerprint"),
@@ -117,7 +141,12 @@ def test_even_the_server_cannot_sign_a_receipt_for_what_did_not_happen(
             "not signed by their passkey",
         ),
         (changed(document, ("votes", 0, "passkey"), lambda _: None), "not signed by their passkey"),
-        (changed(document, ("votes", 0, "person", "username"), lambda _: "carla"), "vote of carla"),
+        (unvoted | {"approval": approval | {"stopped": True}}, "fewer votes"),
+        (unvoted | unclaimed | {"approval": approval | {"state": "approved"}}, "fewer votes"),
+        (changed(document, ("votes", 0, "counted"), lambda _: False), "fewer votes"),
+        (document | {"votes": [first, first | {"person": second["person"]}]}, "fewer votes"),
+        (document | {"approval": approval | {"role": None}}, "alone can vote"),
+        (document | {"claim": None, "approval": approval | {"state": "expired"}}, "never claimed"),
         (document | {"votes": document["votes"][:1] * 2}, "fewer votes"),
         (
             changed(
@@ -129,9 +158,7 @@ def test_even_the_server_cannot_sign_a_receipt_for_what_did_not_happen(
         ),
         (document | {"reports": []}, "the API's own word"),
     ]:
-        contents = {name: it for name, it in lie.items() if name != "signature"}
-        signed = receipt.sign(contents, world.config.signing_key, world.issuer, 0)
-        refused = verify(signed, "--passkeys", pins)
+        refused = verify(signed_anew(world, lie), "--passkeys", pins)
         assert (refused.exit_code, cause in refused.stdout) == (3, True), refused.stdout
     assert "pinned passkey" in verify(document, "--passkeys", pins).stdout
 
@@ -149,7 +176,7 @@ def test_it_still_verifies_after_the_keys_have_been_rotated(world, agent, verify
     (both := tmp_path / "keys.json").write_text(
         json.dumps({"keys": [new.public_jwk, world.folder.key("server").public_jwk]})
     )
-    after = json.loads(world.command("approvals", "receipt", purchase.uri).stdout)
+    after = written(world, purchase)
     world.work()
 
     assert [verify(each, server_key=both).exit_code for each in (before, after)] == [0, 0]
@@ -171,15 +198,112 @@ def test_a_receipt_is_for_its_approvers_and_its_tenants_auditors(world, agent, v
         assert verify(not_one).exit_code == 3
 
 
+@pytest.mark.sqlite_only
+def test_the_verifier_says_how_many_votes_it_takes(world, large, verify):
+    document = written(world, large)
+    lowered = {
+        "votes": document["votes"][:1],
+        "approval": document["approval"] | {"votes_needed": 1},
+    }
+
+    assert verify(document, "--votes=2").exit_code == 0
+    assert "1 of 2" in verify(signed_anew(world, document | lowered), "--votes=2").stdout
+
+
+def test_it_names_the_rule_and_the_voters_of_the_first_claim(world, agent, verify):
+    purchase = agent.redeemed()
+    with world.intercepting("server", "/oauth/report", unreachable):
+        ok(agent.execute(purchase.proposal, purchase.token), 201)
+        before = written(world, purchase)
+    world.restart_server(replace=[("15000.00", "1.00")])
+    world.disable("ana")
+    with world.operator() as tx:
+        entitlement.recheck(tx, lifecycle.current(tx, purchase.request["approval_id"]))
+
+    after = written(world, purchase)
+
+    assert after["approval"] == before["approval"] | {"stopped": True}
+    assert "(ana) approved it" in verify(after).stdout
+
+
+@pytest.mark.sqlite_only
+def test_a_vote_that_stopped_counting_is_not_told_as_an_approval(world, agent, verify, tmp_path):
+    world.set_roles("carla", "purchasing")
+    ana, bruno, carla = (enrolled(world, name) for name in ("ana", "bruno", "carla"))
+    purchase, lapsed = agent.pending(65), agent.approved(1)
+    ana.approve(purchase)
+    world.disable("ana")
+    for passkey in (bruno, carla):
+        passkey.approve(purchase)
+    ok(agent.execute(purchase.proposal, ok(agent.poll(purchase.request))["access_token"]), 201)
+
+    said = verify(written(world, purchase), "--passkeys", pin(world, tmp_path)).stdout
+
+    assert (said.count("approved it"), said.count("had stopped counting")) == (2, 1)
+    assert "the approval was revoked" in verify(written(world, lapsed)).stdout
+
+
+@pytest.mark.sqlite_only
+def test_one_that_expired_does_not_carry_the_outcome_of_the_next(world, agent, verify):
+    first = agent.pending()
+    world.sql("server", "UPDATE approvals SET deadline = 1")
+    again = ok(agent.ask(first.proposal))
+    world.person("ana").decide(again["approval_uri"], "approve")
+    ok(agent.execute(first.proposal, ok(agent.poll(again))["access_token"]), 201)
+    world.work()
+
+    said = verify(written(world, first)).stdout
+
+    assert "the approval was expired" in said and "carried out" not in said
+
+
+@pytest.mark.sqlite_only
+def test_pins_name_a_voter_by_their_key(world, agent, large, verify, tmp_path):
+    def said(purchase, pins):
+        return verify(written(world, purchase), "--passkeys", pins).stdout
+
+    assert "another tenant" in said(large, pin(world, tmp_path, tenant="globex"))
+    assert "is not pinned" in said(large, pin(world, tmp_path, keys=[]))
+    pins = pin(world, tmp_path)
+    assert "was given by session" in said(agent.approved(1), pins)
+    world.command("people", "erase", "bruno", "--yes")
+    assert "  bruno approved it" in said(large, pins)
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize(
+    ("bruno_is", "status"), [("a voter", 201), ("foreign", 403), ("asking", 403)]
+)
+def test_a_pinned_guard_counts_old_votes_but_not_another_tenants_or_the_requesters(
+    world, agent, tmp_path, bruno_is, status
+):
+    world.restart_server(replace=[("15000.00", "1.00")])
+    ana, bruno = (enrolled(world, name) for name in ("ana", "bruno"))
+    if bruno_is == "asking":
+        with world.operator() as tx:
+            people.link(tx, people.by_username(tx, "bruno").id, "https://idp.example", "b")
+    pins = pin(world, tmp_path, tenant="globex" if bruno_is == "foreign" else "acme")
+    world.sql("server", "DELETE FROM identities")  # so that the server counts him
+    settings = {"identify": lambda *_: Person(iss="https://idp.example", sub="b", session="1")}
+    adopt(world, {"pinned": Pinned(pins, votes=lambda _: 2)}, settings)
+    purchase = agent.pending()
+    ana.approve(purchase)
+    world.clock.advance(601)  # past the expiry in the statement that she signed
+    bruno.approve(purchase)
+
+    answer = agent.execute(purchase.proposal, ok(agent.poll(purchase.request))["access_token"])
+
+    assert answer.status_code == status
+    assert status == 201 or problem(answer) == (403, "votes-not-verified")
+
+
 def test_a_server_with_the_real_key_that_grants_every_claim_cannot_make_a_pinned_guard_act(
     world, agent, tmp_path
 ):
     world.restart_server(replace=[("15000.00", "1.00")])
     world.set_roles("carla", "purchasing")
     ana, bruno = (enrolled(world, name) for name in ("ana", "bruno"))
-    (pins := tmp_path / "pins.json").write_text(
-        world.command("people", "passkeys", "--role=purchasing").stdout
-    )
+    pins = pin(world, tmp_path)
     carla = enrolled(world, "carla")  # as the server's new owner could
     adopt(world, {"pinned": Pinned(pins, votes=2)})
     honest, target = agent.pending(), agent.pending()
@@ -227,8 +351,8 @@ def test_a_server_with_the_real_key_that_grants_every_claim_cannot_make_a_pinned
 @pytest.mark.parametrize(
     ("passkeys", "cause"),
     [
-        ({"a": ["k"], "b": ["k"]}, "two people"),
-        ({"a": ["k"]}, "from 1 to the 1"),
+        ({"a": holder("k"), "b": holder("k")}, "two people"),
+        ({"a": holder("k"), "b": holder("l", "globex")}, "from 1 to the 1"),
         ({"a": "k"}, "does not hold"),
     ],
 )

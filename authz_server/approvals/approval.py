@@ -1,5 +1,6 @@
 """The approval and its votes, as they are stored."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -72,6 +73,7 @@ class Approval:
     approved_at: int | None = None
     claimed_at: int | None = None
     claimed_with: str | None = None  # the token's id
+    claimed_under: Object | None = None  # its `grounds` at the first claim
     stopped: bool = False
     reason: str | None = (
         None  # who revoked or stopped it: approver, client, operator, policy or restore
@@ -108,6 +110,16 @@ class Approval:
         if self.state == "claimed":
             description = "The approval was claimed, and can no longer be used."
         return Refusal("access_denied", description, status=status, members=self.why_unusable())
+
+    def grounds(self, counted: Iterable["Vote"]) -> Object:
+        """The rule, and whose votes count towards it. Both can change, even after a claim."""
+        rule = {
+            "policy_version": self.policy_version,
+            "role": self.role,
+            "votes_needed": self.votes_needed,
+            "method": self.needed_method,
+        }
+        return {"rule": rule, "voters": [vote.person.id for vote in counted]}
 
     def facts(self) -> Object:
         """What the audit log records of it."""

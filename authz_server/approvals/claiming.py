@@ -1,6 +1,6 @@
 """The claim: the one write that settles the race between revoking and executing."""
 
-from authz_server.approvals import entitlement, lifecycle, states
+from authz_server.approvals import entitlement, lifecycle
 from authz_server.approvals.approval import note_in_trail
 from authz_server.store.transaction import Tx
 from sayso.access_token import AccessToken
@@ -21,7 +21,7 @@ def claim(tx: Tx, resource: str, token: AccessToken, *, with_votes: bool) -> Obj
     if token.expires_at <= tx.now:
         return refused(tx, {"reason": "token_expired"})
     if approval.state == "approved":
-        states.move(tx, approval, "claimed", claimed_at=int(tx.now), claimed_with=token.id)
+        lifecycle.claim(tx, approval, votes, token.id)
     else:
         tx.audit("claim", "repeated")
     signed = {"votes": [each.evidence for each in votes if each.evidence]} if with_votes else {}

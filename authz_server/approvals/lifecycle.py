@@ -1,9 +1,11 @@
 """What time and changes of policy do to an approval. Each use of one starts here."""
 
+from collections.abc import Iterable
+
 from sqlalchemy import select
 
 from authz_server.approvals import states
-from authz_server.approvals.approval import Approval, locked, revision_of, save
+from authz_server.approvals.approval import Approval, Vote, locked, revision_of, save
 from authz_server.approvals.policy import NoRule, Policy, Rule
 from authz_server.store.tables import approvals
 from authz_server.store.transaction import Tx
@@ -29,6 +31,12 @@ def find(tx: Tx, approval_id: str) -> Approval | None:
     if approval.state in states.UNCLAIMED or approval.is_usable(tx.now):
         approval = _expire_if_due(tx, _under_todays_policy(tx, approval))
     return approval
+
+
+def claim(tx: Tx, approval: Approval, counted: Iterable[Vote], token_id: str | None) -> Approval:
+    """The first claim keeps its grounds, so that no later policy or role rewrites its receipt."""
+    claimed = {"claimed_at": int(tx.now), "claimed_with": token_id}
+    return states.move(tx, approval, "claimed", claimed_under=approval.grounds(counted), **claimed)
 
 
 def sweep(tx: Tx, *, policy_too: bool) -> int:

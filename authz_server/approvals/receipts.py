@@ -4,12 +4,14 @@ import json
 
 from sqlalchemy import select
 
-from authz_server.approvals.approval import Approval
+from authz_server.approvals import entitlement
+from authz_server.approvals.approval import Approval, votes_on
 from authz_server.refusal import Refusal
 from authz_server.store.tables import people, reports, revisions, votes
 from authz_server.store.transaction import Tx
 from sayso import receipt
 from sayso.clock import to_rfc3339
+from sayso.report import CLOSURES
 from sayso.strict_json import Object
 
 
@@ -17,8 +19,10 @@ def of(tx: Tx, approval: Approval) -> Object:
     stored = tx.db.execute(select(revisions).filter_by(fingerprint=approval.fingerprint)).one()
     if stored.erased:
         raise Refusal("not_found", "What this request said has been erased, so it has no receipt.")
-    reported = select(reports.c.signed).filter_by(
-        resource=approval.resource, fingerprint=approval.fingerprint
+    if approval.state == "approved":  # which it must not say, if its votes no longer carry it
+        approval, _ = entitlement.recheck(tx, approval)
+    grounds = approval.claimed_under or approval.grounds(
+        entitlement.standing(approval, votes_on(tx, approval))
     )
     claim = approval.claimed_at and {
         "at": to_rfc3339(approval.claimed_at),
@@ -28,10 +32,7 @@ def of(tx: Tx, approval: Approval) -> Object:
         "approval": {
             "id": approval.id,
             "state": approval.state,
-            "policy_version": approval.policy_version,
-            "role": approval.role,
-            "votes_needed": approval.votes_needed,
-            "method": approval.needed_method,
+            **grounds["rule"],
             "asked_at": to_rfc3339(approval.created_at),
             "approved_at": approval.approved_at and to_rfc3339(approval.approved_at),
             "stopped": approval.stopped,
@@ -40,15 +41,24 @@ def of(tx: Tx, approval: Approval) -> Object:
         "fingerprint": approval.fingerprint,
         "revision": json.loads(stored.document),
         "signed_revision": stored.signed,
-        "votes": _votes(tx, approval),
+        "votes": _votes(tx, approval, grounds["voters"]),
         "claim": claim,
-        "reports": list(tx.db.scalars(reported.order_by(reports.c.received_at))),
+        "reports": _reports(tx, approval),
     }
     tx.audit("receipt", "issued", **approval.facts())
     return receipt.sign(contents, tx.config.signing_key, tx.config.issuer, tx.now)
 
 
-def _votes(tx: Tx, approval: Approval) -> list[Object]:
+def _reports(tx: Tx, approval: Approval) -> list[str]:
+    reported = select(reports.c.signed).filter_by(
+        resource=approval.resource, fingerprint=approval.fingerprint
+    )
+    if not approval.claimed_at:  # an outcome would be that of a later approval of the revision
+        reported = reported.where(reports.c.state.in_(CLOSURES))
+    return list(tx.db.scalars(reported.order_by(reports.c.received_at)))
+
+
+def _votes(tx: Tx, approval: Approval, counted: list[str]) -> list[Object]:
     cast = (
         select(votes, people.c.username, people.c.name)
         .join(people)
@@ -61,6 +71,7 @@ def _votes(tx: Tx, approval: Approval) -> list[Object]:
                 name: row._mapping[name]
                 for name in ("decision", "role", "method", "policy_version")
             },
+            "counted": row.decision == "approve" and row.person_id in counted,
             "at": to_rfc3339(row.cast_at),
             "passkey": row.evidence,
         }

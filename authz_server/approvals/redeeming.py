@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from authz_server.approvals import entitlement, lifecycle, requests, states
+from authz_server.approvals import entitlement, lifecycle, requests
 from authz_server.approvals.approval import Approval, Vote, note_in_trail, revision_of
 from authz_server.approvals.requests import Request
 from authz_server.refusal import Refusal
@@ -52,7 +52,7 @@ def redeem(tx: Tx, poll: Poll) -> Granted | Undecided:
         raise _already_redeemed()
     if approval.stated_by == "server":
         # No API claims a sign-in's token, so from here on `revoked` could not be relied on.
-        approval = states.move(tx, approval, "claimed", claimed_at=int(tx.now))
+        approval = lifecycle.claim(tx, approval, votes, None)
     registered = ["openid", *tx.config.clients[approval.client_id].scopes]
     scope = " ".join(name for name in request.scope.split() if name in registered)
     return Granted(approval, _details(approval, revision_of(tx, approval)), votes, subject, scope)

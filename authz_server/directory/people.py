@@ -13,7 +13,7 @@ from authz_server.config import PERSON_ID_KIND
 from authz_server.store.tables import identities, invitations, passkeys, people, roles, sessions
 from authz_server.store.transaction import Tx
 from sayso.errors import Invalid
-from sayso.ids import digest, new_id
+from sayso.ids import identity_key, new_id
 from sayso.revision import ERASED
 from sayso.storage.prepared import Prepared
 
@@ -43,10 +43,6 @@ class Person:
     roles: frozenset[str]
     aged_roles: frozenset[str]  # they permit nothing, but a new sign-in may renew them
     identities: frozenset[str]  # each an `identity_key`
-
-
-def identity_key(issuer: str, subject: str) -> str:
-    return digest("identity", issuer.removesuffix("/"), subject)
 
 
 def folded(name: str) -> str:

@@ -160,6 +160,7 @@ approvals = Table(
     Column("approved_at", BigInteger),
     Column("claimed_at", BigInteger),
     Column("claimed_with", String),
+    Column("claimed_under", JSON(none_as_null=True)),
     Column("stopped", Boolean, nullable=False),
     Column("reason", String),
     Column("comment", String),

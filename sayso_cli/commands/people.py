@@ -203,7 +203,11 @@ def export_passkeys(config: Config, tenant: str | None, role: str) -> None:
     """Write the public keys of those who hold a role, for a guard or `sayso verify` to pin."""
     with transaction(config, writes=False) as tx:
         held, chosen = passkeys.public_keys(tx), _chosen(tx, tenant, role)
-    pinned = {it.username: held[it.id] for it in chosen if it.id in held and not it.disabled}
+    pinned = {
+        it.username: {"tenant": it.tenant, "identities": sorted(it.identities), "keys": held[it.id]}
+        for it in chosen
+        if it.id in held and not it.disabled
+    }
     output.show_json({"format": 1, "passkeys": pinned})
 
 

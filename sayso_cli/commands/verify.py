@@ -10,6 +10,7 @@ from sayso import ConfigError, Money, keys, pinned_passkeys, receipt
 from sayso.errors import Invalid
 from sayso.receipt import Verified, Vote
 from sayso.report import OUTCOMES
+from sayso.strict_json import Object
 from sayso_cli import options, output
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -35,12 +36,19 @@ _REPORTED = {
 @click.option(
     "--passkeys", type=_FILE, help="Trust only these for votes, and not the server's word."
 )
+@click.option(
+    "--votes",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Require N approving votes that count, however few the server says were needed.",
+)
 @options.as_json
 def verify(
     file: BinaryIO,
     server_key: tuple[Path, ...],
     api_key: tuple[Path, ...],
     passkeys: Path | None,
+    votes: int | None,
     as_json: bool,
 ) -> None:
     """Check a receipt, with no network and no database. The exit status is 3 if it is not valid."""
@@ -50,7 +58,7 @@ def verify(
         pinned_passkeys.load(passkeys) if passkeys else None,
     )
     try:
-        verified = receipt.verify(file.read(receipt.MAX_BYTES + 1), *trusted)
+        verified = receipt.verify(file.read(receipt.MAX_BYTES + 1), *trusted, votes or 0)
     except Invalid as fault:
         hint = " Give the API's key with --api-key." * (
             not api_key and "expected key" in str(fault)
@@ -61,12 +69,18 @@ def verify(
             click.echo(output.printable(f"NOT VALID. {fault}{hint}"))
         raise SystemExit(3) from None
     if as_json:
-        facts = verified.receipt.model_dump(
-            include={"approval", "fingerprint", "revision", "votes", "claim"}
-        )
-        output.show_json({"valid": True, **facts, "reports": [vars(it) for it in verified.reports]})
+        output.show_json(_facts(verified))
     else:
-        click.echo("\n".join(map(output.printable, _in_words(verified, pinned=bool(passkeys)))))
+        click.echo("\n".join(map(output.printable, _in_words(verified))))
+
+
+def _facts(verified: Verified) -> Object:
+    facts = verified.receipt.model_dump(
+        include={"approval", "fingerprint", "revision", "votes", "claim"}
+    )
+    for vote, name in zip(facts["votes"], verified.pinned_names, strict=True):
+        vote["pinned_name"] = name
+    return {"valid": True, **facts, "reports": [vars(it) for it in verified.reports]}
 
 
 def _keys(paths: tuple[Path, ...]) -> list[keys.PublicKey]:
@@ -76,7 +90,7 @@ def _keys(paths: tuple[Path, ...]) -> list[keys.PublicKey]:
         raise ConfigError(str(fault)) from None
 
 
-def _in_words(verified: Verified, *, pinned: bool) -> Iterator[str]:
+def _in_words(verified: Verified) -> Iterator[str]:
     stated, contents = verified.revision, verified.receipt
     approval = contents.approval
     yield f"Valid. {contents.issuer} signed this receipt on {contents.issued_at}."
@@ -92,7 +106,7 @@ def _in_words(verified: Verified, *, pinned: bool) -> Iterator[str]:
     yield ""
     whom = f"of the role {approval.role}" if approval.role else "from the person it was for"
     yield f"It needed {approval.votes_needed} approving vote(s) {whom}, by {approval.method}."
-    yield from (_vote_in_words(each, pinned) for each in contents.votes)
+    yield from map(_vote_in_words, contents.votes, verified.pinned_names)
     yield ""
     if contents.claim:
         yield f"The approval was claimed for use on {contents.claim.at}."
@@ -103,13 +117,13 @@ def _in_words(verified: Verified, *, pinned: bool) -> Iterator[str]:
     yield f"When the receipt was written, the approval was {approval.state}."
 
 
-def _vote_in_words(vote: Vote, pinned: bool) -> str:
+def _vote_in_words(vote: Vote, pinned_name: str | None) -> str:
+    who = pinned_name or f"{vote.person.name} ({vote.person.username})"
+    if vote.decision == "approve" and not vote.counted:
+        return f"  {who} voted for it on {vote.at}, but that vote had stopped counting."
     proof = "The server's word is the only proof."
-    if vote.passkey:
-        proof = (
-            "Their pinned passkey signed it."
-            if pinned
-            else "A passkey signed it, which the server says is theirs."
-        )
-    who = f"{vote.person.name} ({vote.person.username})"
+    if pinned_name:
+        proof = "Their pinned passkey signed it."
+    elif vote.passkey:
+        proof = "A passkey signed it, which the server says is theirs."
     return f"  {who} {_DECIDED[vote.decision]} on {vote.at}. {proof}"

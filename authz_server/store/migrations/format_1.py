@@ -97,6 +97,7 @@ def upgrade() -> None:
         sa.Column("approved_at", sa.BigInteger),
         sa.Column("claimed_at", sa.BigInteger),
         sa.Column("claimed_with", sa.String),
+        sa.Column("claimed_under", sa.JSON(none_as_null=True)),
         sa.Column("stopped", sa.Boolean, nullable=False),
         sa.Column("reason", sa.String),
         sa.Column("comment", sa.String),
