@@ -210,6 +210,7 @@ def test_the_verifier_says_how_many_votes_it_takes(world, large, verify):
     assert "1 of 2" in verify(signed_anew(world, document | lowered), "--votes=2").stdout
 
 
+@pytest.mark.both_databases
 def test_it_names_the_rule_and_the_voters_of_the_first_claim(world, agent, verify):
     purchase = agent.redeemed()
     with world.intercepting("server", "/oauth/report", unreachable):

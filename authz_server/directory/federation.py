@@ -30,7 +30,11 @@ class Vouched:
 def admit(tx: Tx, provider: Provider, vouched: Vouched) -> people.Person:
     lock(tx.db, "identity", provider.issuer, vouched.subject)
     person = people.by_identity(tx, provider.issuer, vouched.subject)
-    if person is None and provider.create_people:
+    if (
+        person is None
+        and provider.create_people
+        and not people.was_erased(tx, provider.issuer, vouched.subject)
+    ):
         person = _create(tx, provider, vouched)
     if person is None or person.disabled:
         raise Refusal("access_denied", "That account is not set up to approve here.")

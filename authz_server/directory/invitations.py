@@ -28,7 +28,8 @@ def issue(tx: Tx, person_id: str, secret: str, *, vouched_by: str | None = None)
             expires_at=int(tx.now) + (VOUCHED_LIFETIME if vouched_by else LIFETIME),
         )
     )
-    tx.audit("invitation", "issued", person_id=person_id, credential=vouched_by)
+    tenant = people.tenant_of(tx, person_id)
+    tx.audit("invitation", "issued", person_id=person_id, tenant=tenant, credential=vouched_by)
 
 
 def invitee(tx: Tx, secret: str) -> people.Person:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import delete, insert, select, update
 
+from authz_server.directory import people
 from authz_server.refusal import Refusal
 from authz_server.store.tables import invitations, passkeys, sessions
 from authz_server.store.transaction import Tx
@@ -60,7 +61,7 @@ def check_can_add(tx: Tx, passkey: Passkey) -> None:
 
 def add(tx: Tx, passkey: Passkey) -> None:
     tx.db.execute(insert(passkeys), vars(passkey))
-    tx.audit("passkey", "enrolled", person_id=passkey.person_id, credential=passkey.id)
+    _audit(tx, "enrolled", passkey.person_id, passkey.id)
 
 
 def note_use(tx: Tx, passkey: Passkey, sign_count: int) -> None:
@@ -74,4 +75,9 @@ def remove(tx: Tx, person_id: str, passkey_id: str) -> None:
     if tx.db.execute(theirs.values(removed_at=int(tx.now))).rowcount:
         tx.db.execute(delete(invitations).filter_by(vouched_by=passkey_id))
         tx.db.execute(delete(sessions).filter_by(passkey_id=passkey_id))
-        tx.audit("passkey", "removed", person_id=person_id, credential=passkey_id)
+        _audit(tx, "removed", person_id, passkey_id)
+
+
+def _audit(tx: Tx, outcome: str, person_id: str, passkey_id: str) -> None:
+    tenant = people.tenant_of(tx, person_id)
+    tx.audit("passkey", outcome, person_id=person_id, tenant=tenant, credential=passkey_id)

@@ -10,7 +10,15 @@ from typing import Any
 from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, true, update
 
 from authz_server.config import PERSON_ID_KIND
-from authz_server.store.tables import identities, invitations, passkeys, people, roles, sessions
+from authz_server.store.tables import (
+    erased_identities,
+    identities,
+    invitations,
+    passkeys,
+    people,
+    roles,
+    sessions,
+)
 from authz_server.store.transaction import Tx
 from sayso.errors import Invalid
 from sayso.ids import identity_key, new_id
@@ -71,6 +79,18 @@ def by_identity(tx: Tx, issuer: str, subject: str) -> Person | None:
         return _only(tx, (people.c.id == subject) | (people.c.username == subject))
     linked = select(identities.c.person_id).filter_by(issuer=issuer, subject=subject)
     return _only(tx, people.c.id.in_(linked))
+
+
+def ids_called(tx: Tx, tenant: str, term: str) -> list[str]:
+    """Those whose username, name or address this is."""
+    columns, lower = people.c, func.lower
+    is_theirs = (
+        (columns.username == folded(term))
+        | (columns.email == folded(term))
+        | (lower(columns.provider_email) == lower(term))
+        | (lower(columns.name) == lower(term))
+    )
+    return list(tx.db.scalars(select(columns.id).where(columns.tenant == tenant, is_theirs)))
 
 
 def everyone(tx: Tx) -> list[Person]:
@@ -181,6 +201,10 @@ def set_roles(tx: Tx, person_id: str, held: Iterable[str]) -> None:
 def erase(tx: Tx, person_id: str) -> None:
     """All that says who they were. Their id stays, in votes and in the audit log."""
     set_disabled(tx, person_id, True)
+    for linked in tx.db.execute(select(identities).filter_by(person_id=person_id)).all():
+        if not was_erased(tx, linked.issuer, linked.subject):  # it may have been linked anew
+            key = identity_key(linked.issuer, linked.subject)
+            tx.db.execute(insert(erased_identities).values(identity_key=key))
     for table in (identities, roles):
         tx.db.execute(delete(table).filter_by(person_id=person_id))
     theirs = update(passkeys).filter_by(person_id=person_id)
@@ -194,6 +218,11 @@ def erase(tx: Tx, person_id: str) -> None:
     _audit(tx, person_id, "erased")
 
 
+def was_erased(tx: Tx, issuer: str, subject: str) -> bool:
+    key = identity_key(issuer, subject)
+    return bool(tx.db.scalar(select(erased_identities).filter_by(identity_key=key)))
+
+
 def set_disabled(tx: Tx, person_id: str, disabled: bool) -> None:
     tx.db.execute(update(people).where(people.c.id == person_id).values(disabled=disabled))
     if disabled:  # so that enabling them again does not bring an old session or link back
@@ -202,13 +231,17 @@ def set_disabled(tx: Tx, person_id: str, disabled: bool) -> None:
     _audit(tx, person_id, "disabled" if disabled else "enabled")
 
 
+def tenant_of(tx: Tx, person_id: str) -> str | None:
+    """For audit rows, which a tenant's auditors see only if they name it."""
+    tenant: str | None = tx.db.scalar(select(people.c.tenant).filter_by(id=person_id))
+    return tenant
+
+
 def _audit(tx: Tx, person_id: str, outcome: str, detail: str | None = None) -> None:
-    """Under their tenant, where its auditors will find it."""
-    tenant = tx.db.scalar(select(people.c.tenant).filter_by(id=person_id))
-    tx.audit("person", outcome, detail, person_id=person_id, tenant=tenant)
+    tx.audit("person", outcome, detail, person_id=person_id, tenant=tenant_of(tx, person_id))
 
 
 def link(tx: Tx, person_id: str, issuer: str, subject: str) -> None:
     row = {"person_id": person_id, "issuer": issuer.removesuffix("/"), "subject": subject}
     tx.db.execute(insert(identities), row)
-    tx.audit("person", "linked", issuer, person_id=person_id)
+    _audit(tx, person_id, "linked", issuer)

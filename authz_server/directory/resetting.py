@@ -4,6 +4,7 @@ from sqlalchemy import delete, select, update
 
 from authz_server.approvals import entitlement, lifecycle, states
 from authz_server.directory import passkeys
+from authz_server.directory.people import tenant_of
 from authz_server.store.tables import approvals, invitations, people, sessions, votes
 from authz_server.store.transaction import Tx
 
@@ -31,5 +32,5 @@ def reset(tx: Tx, person_id: str) -> int:
             ).rowcount
             tx.audit("vote", "voided", person_id=person_id, **approval.facts())
             entitlement.recheck(tx, approval)
-    tx.audit("person", "reset", person_id=person_id)
+    tx.audit("person", "reset", person_id=person_id, tenant=tenant_of(tx, person_id))
     return count

@@ -41,8 +41,18 @@ def search(tx: Tx, auditor: Person, term: str, before: int | None) -> Found:
         named = [columns[name].in_([term, person.id if person else term]) for name in _BY_NAME]
         query = query.where(columns.id >= floor, *([or_(*named)] if term else []))
     rows = list(tx.db.execute(query.order_by(columns.id.desc()).limit(PAGE + 1)))
-    tx.audit("audit", "searched", term or None)
+    tx.audit("audit", "searched", _without_names(tx, auditor, term))
     return Found(rows[:PAGE], rows[PAGE - 1].id if len(rows) > PAGE else floor or None)
+
+
+def _without_names(tx: Tx, auditor: Person, term: str) -> str | None:
+    """A name in the log would outlast its person's erasure.
+
+    Only the auditor's own tenant is looked at, or the row would tell them who is in another.
+    """
+    if not term:
+        return None
+    return " ".join(people.ids_called(tx, auditor.tenant, term)) or term
 
 
 def _proposal_named(tx: Tx, term: str) -> str:

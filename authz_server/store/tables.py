@@ -59,6 +59,13 @@ identities = Table(
     Column("person_id", ForeignKey("people.id"), nullable=False, index=True),
 )
 
+# Those of erased people, so that signing in again does not make them a new, enabled person.
+erased_identities = Table(
+    "erased_identities",
+    metadata,
+    Column("identity_key", String, primary_key=True),
+)
+
 passkeys = Table(
     "passkeys",
     metadata,

@@ -189,10 +189,15 @@ def link(config: Config, username: str, issuer: str, subject: str, as_json: bool
 @options.as_json
 @operating.with_config
 def erase(config: Config, username: str, as_json: bool) -> None:
-    """Disable a person, and erase who they were. Their votes and audit rows keep only an id."""
+    """Disable a person, and erase who they were. Text that names them needs `audit erase`."""
     with transaction(config) as tx:
         directory.erase(tx, (person := person_named(tx, username)).id)
-    output.show(f"All that is left is the id {person.id}.", {"id": person.id}, as_json=as_json)
+    said = (
+        f"Erased. Their votes and audit rows keep the id {person.id}, and a hash of each linked "
+        "identity stays, to refuse its sign-in.\n"
+        "Revisions, comments and audit details that name them stay until `sayso audit erase`."
+    )
+    output.show(said, {"id": person.id}, as_json=as_json)
 
 
 @people.command("passkeys")

@@ -25,6 +25,11 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("client_id"),
     )
     op.create_table(
+        "erased_identities",
+        sa.Column("identity_key", sa.String, nullable=False),
+        sa.PrimaryKeyConstraint("identity_key"),
+    )
+    op.create_table(
         "people",
         sa.Column("id", sa.String, nullable=False),
         sa.Column("tenant", sa.String, nullable=False),
