@@ -1,7 +1,7 @@
 PYTHON ?= python3
 TEST_ARGS ?=
 
-.PHONY: demo test chaos lint lock
+.PHONY: demo test chaos bench lint lock
 
 demo: .venv-demo/ready
 	rm -rf keys/demo
@@ -13,6 +13,10 @@ test: .venv/ready $(if $(shell command -v npm),tests/peers/node_modules examples
 # Needs nginx and PostgreSQL. See docs/deployment.md.
 chaos: .venv/ready
 	.venv/bin/python -m tests.chaos $(CHAOS_ARGS)
+
+# Needs Node and PostgreSQL. See docs/performance.md.
+bench: .venv/ready benchmarks/race/peer/node_modules
+	.venv/bin/python -m benchmarks.race $(BENCH_ARGS)
 
 lint: .venv/ready
 	.venv/bin/ruff check

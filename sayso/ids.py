@@ -5,6 +5,8 @@ import json
 import secrets
 import time
 
+_ENCODER = json.JSONEncoder(sort_keys=True)
+
 
 def new_id(kind: str) -> str:
     """A name that cannot be guessed. It is still only a name, never a permission."""
@@ -22,7 +24,7 @@ def new_secret() -> str:
 
 def digest(*parts: object) -> str:
     """A fixed-length name for a tuple of JSON values. No two tuples share an encoding."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_ENCODER.encode(parts).encode()).hexdigest()
 
 
 def identity_key(issuer: str, subject: str) -> str:

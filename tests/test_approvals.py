@@ -322,7 +322,7 @@ def test_a_summary_that_a_rule_cannot_test_never_falls_to_a_weaker_rule(world, a
     [
         {"format": 2},
         {"format": True},
-        {"stated_by": "agent"},
+        {"stated_by": "server"},
         {"resource": "https://other.example"},
         {"expires_at": "2020-01-01T00:00:00Z"},
         {"expires_at": "2099-13-01T00:00:00Z"},

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import MetaData, delete, insert, select
 
+from tests.support.adopter import adopt
 from tests.support.wire import ok, problem
 from tests.support.world import unreachable
 
@@ -85,6 +86,26 @@ def test_a_restored_api_does_not_buy_again_and_asks_a_person(world, agent, monke
     world.work(after=3600)
     assert world.orders() == [spent.proposal["id"]]
     assert "may have run" in guard_command(world, monkeypatch, "list")
+
+
+def test_a_restored_api_does_not_send_what_its_backup_holds_as_unsent(world, agent, monkeypatch):
+    sent = []
+
+    def send(run):
+        sent.append(run.id)
+        raise ConnectionError
+
+    adopt(world, send=send)
+    purchase = agent.redeemed()
+    ok(agent.execute(purchase.proposal, purchase.token), 202)
+    # As it stood between the execute transaction and the first attempt.
+    world.sql("api", "UPDATE sayso_outbox SET attempts = 0")
+    world.sql("api", "UPDATE sayso_executions SET status = 'executing'")
+
+    counts = json.loads(guard_command(world, monkeypatch, "after-restore", "--json"))
+    world.work(after=3600)
+
+    assert (counts["unconfirmed"], len(sent)) == (1, 1)
 
 
 def test_a_restored_api_withdraws_what_was_never_claimed(world, agent, monkeypatch):

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass
 
-from sqlalchemy import insert, select
+from sqlalchemy import bindparam, insert, select
 
 from authz_server.approvals import entitlement, fatigue, lifecycle, notices, reports, states
 from authz_server.approvals.approval import (
@@ -23,9 +23,22 @@ from authz_server.store.transaction import Tx
 from sayso.ids import identity_key, new_id
 from sayso.revision import Revision
 from sayso.storage.locks import lock
+from sayso.storage.prepared import Prepared
 
 # No vowels, so no words; no 0, 1 or L, so no lookalikes.
 _CODE_ALPHABET = "23456789BCDFGHJKMNPQRSTVWXZ"
+
+_PROPOSAL = ("resource", "identifier", "type", "tenant")
+_OF_THE_PROPOSAL = Prepared(
+    select(approvals.c.id, approvals.c.revision).filter_by(
+        **{it: bindparam(it) for it in _PROPOSAL}
+    )
+)
+_ADD_APPROVAL = Prepared(insert(approvals))
+_ADD_REVISION = Prepared(insert(revisions))
+_HAS_REVISION = Prepared(
+    select(revisions.c.fingerprint).filter_by(fingerprint=bindparam("fingerprint"))
+)
 
 
 @dataclass(frozen=True)
@@ -55,8 +68,12 @@ def ask(tx: Tx, asked: Ask) -> Approval:
     approval = _draft(tx, asked)
     requester = requester_of(tx, revision)
     _check_someone_can_approve(tx, approval, asked, requester)
+    is_known = _HAS_REVISION.scalar(tx.db, fingerprint=revision.fingerprint)
+    # Last of all that is waited for, since many requests queue for the counters that it locks.
     fatigue.check_may_prompt(tx, approval, requester)
-    _store(tx, approval, asked)
+    if not is_known:
+        _store_revision(tx, revision, asked.signed_revision)
+    _store(tx, approval)
     notices.announce(tx, approval)
     return approval
 
@@ -91,14 +108,7 @@ def _refuse_if_reported(tx: Tx, revision: Revision) -> None:
 
 def _supersede_other_revisions(tx: Tx, revision: Revision) -> None:
     """Seeing a later revision voids the earlier ones, even if their reports are still to come."""
-    others = tx.db.execute(
-        select(approvals.c.id, approvals.c.revision).filter_by(
-            resource=revision.resource,
-            identifier=revision.identifier,
-            type=revision.type,
-            tenant=revision.tenant,
-        )
-    ).all()
+    others = _OF_THE_PROPOSAL.all(tx.db, **{it: getattr(revision, it) for it in _PROPOSAL})
     if any(other.revision > revision.revision for other in others):
         description = "The proposal has a later revision."
         raise Refusal("access_denied", description, members={"reason": "superseded"})
@@ -174,14 +184,14 @@ def _check_someone_can_approve(
             raise by_policy("The role named cannot approve this.")
 
 
-def _store(tx: Tx, approval: Approval, asked: Ask) -> None:
-    fingerprint = approval.fingerprint
-    if not tx.db.scalar(select(revisions.c.fingerprint).filter_by(fingerprint=fingerprint)):
-        revision = asked.revision
-        row = {"document": revision.text, "signed": asked.signed_revision, "erased": False}
-        heading = {"title": revision.title, "summary": revision.summary}
-        tx.db.execute(insert(revisions), {"fingerprint": fingerprint, "heading": heading, **row})
-    tx.db.execute(insert(approvals), vars(approval))
+def _store_revision(tx: Tx, revision: Revision, signed: str | None) -> None:
+    row = {"fingerprint": revision.fingerprint, "document": revision.text, "signed": signed}
+    heading = {"title": revision.title, "summary": revision.summary}
+    _ADD_REVISION.queue(tx.db, **row, heading=heading, erased=False)
+
+
+def _store(tx: Tx, approval: Approval) -> None:
+    _ADD_APPROVAL.queue(tx.db, **vars(approval))
     note_in_trail(tx, approval)
     tx.audit("approval", "pending")
     tx.news.append(inbox_of(approval.tenant, approval.audience))

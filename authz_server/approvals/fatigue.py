@@ -1,6 +1,6 @@
 """Against wearing an approver down: limits on prompts, and a pause after a run of denials."""
 
-from sqlalchemy import delete, select, text, update
+from sqlalchemy import bindparam, delete, select, text, update
 
 from authz_server.approvals import notices
 from authz_server.approvals.approval import Approval
@@ -9,7 +9,13 @@ from authz_server.refusal import Refusal
 from authz_server.store.tables import denial_runs
 from authz_server.store.throttle import Throttle
 from authz_server.store.transaction import Tx
+from sayso.storage.prepared import Prepared
 
+_PAUSED_UNTIL = Prepared(
+    select(denial_runs.c.paused_until).filter_by(
+        client_id=bindparam("client_id"), audience=bindparam("audience")
+    )
+)
 _COUNT_DENIAL = text("""
     INSERT INTO denial_runs (client_id, audience, denials, paused_until)
     VALUES (:client_id, :audience, 1, 0)
@@ -19,7 +25,7 @@ _COUNT_DENIAL = text("""
 
 
 def check_may_prompt(tx: Tx, approval: Approval, requester: Person | None) -> None:
-    paused_until = tx.db.scalar(select(denial_runs.c.paused_until).filter_by(**_run(approval)))
+    paused_until = _PAUSED_UNTIL.scalar(tx.db, **_run(approval))
     if (wait := (paused_until or 0) - int(tx.now)) > 0:
         description = f"This client is paused after a run of denials, for {wait} more seconds."
         raise Refusal("too_many_requests", description, headers={"Retry-After": str(wait)})

@@ -1,6 +1,6 @@
 """A resource's reports: repeatable, in any order, and never moving a state backwards."""
 
-from sqlalchemy import insert, select
+from sqlalchemy import bindparam, insert, select
 
 from authz_server.approvals import lifecycle, states
 from authz_server.approvals.approval import Approval, newest_id, note_in_trail
@@ -9,6 +9,14 @@ from authz_server.store.transaction import Tx
 from sayso.report import Report
 from sayso.revision import Revision
 from sayso.storage.locks import lock
+from sayso.storage.prepared import Prepared
+
+_LAST = Prepared(
+    select(reports.c.state)
+    .filter_by(resource=bindparam("resource"), fingerprint=bindparam("fingerprint"))
+    .order_by(reports.c.received_at.desc())
+    .limit(1)
+)
 
 
 def lock_revision(tx: Tx, fingerprint: str) -> None:
@@ -37,10 +45,7 @@ def accept(tx: Tx, resource: str, report: Report, signed: str) -> Approval | Non
 
 
 def last_reported(tx: Tx, revision: Revision) -> str | None:
-    state: str | None = tx.db.scalar(
-        select(reports.c.state)
-        .filter_by(resource=revision.resource, fingerprint=revision.fingerprint)
-        .order_by(reports.c.received_at.desc())
-        .limit(1)
+    state: str | None = _LAST.scalar(
+        tx.db, resource=revision.resource, fingerprint=revision.fingerprint
     )
     return state

@@ -9,18 +9,20 @@ from authz_server.approvals.approval import Approval
 from authz_server.store.tables import outbox, requests
 from authz_server.store.transaction import Tx
 from sayso.ids import digest, new_secret
+from sayso.storage.prepared import Prepared
 
 # An expired id must still be told from an unknown one, and can still revoke its approval.
 KEPT_AFTER_EXPIRY = 7 * 86400
 
 _THIS = requests.c.id_hash == bindparam("wanted")
-_FIND = select(requests).where(_THIS)
-_PACE = (
+_ADD = Prepared(insert(requests))
+_FIND = Prepared(select(requests).where(_THIS))
+_PACE = Prepared(
     update(requests)
     .where(_THIS, requests.c.next_poll_at <= bindparam("now"))
     .values(next_poll_at=bindparam("next"))
 )
-_SPEND = update(requests).where(_THIS, ~requests.c.redeemed).values(redeemed=True)
+_SPEND = Prepared(update(requests).where(_THIS, ~requests.c.redeemed).values(redeemed=True))
 
 
 @dataclass(frozen=True)
@@ -64,26 +66,26 @@ def open_request(
         redeemed=False,
         forget_at=approval.not_after + KEPT_AFTER_EXPIRY,
     )
-    tx.db.execute(insert(requests), vars(request))
+    _ADD.queue(tx.db, **vars(request))
     if notification_token and approval.state != "pending":
         queue_pings(tx, approval.id, delay=1)  # the client must first learn the id from us
     return auth_req_id
 
 
 def find(tx: Tx, auth_req_id: str) -> Request | None:
-    row = tx.db.execute(_FIND, {"wanted": digest(auth_req_id)}).first()
+    row = _FIND.first(tx.db, wanted=digest(auth_req_id))
     return Request(**row._asdict()) if row else None
 
 
 def pace(tx: Tx, request: Request, quiet_for: float) -> bool:
     """Note a poll, unless it came too soon after the last one."""
     values = {"wanted": request.id_hash, "now": tx.now, "next": tx.now + quiet_for}
-    return tx.db.execute(_PACE, values).rowcount == 1
+    return _PACE.run(tx.db, **values) == 1
 
 
 def spend(tx: Tx, request: Request) -> bool:
     """True for exactly one caller, ever (CIBA §10.1.1)."""
-    return tx.db.execute(_SPEND, {"wanted": request.id_hash}).rowcount == 1
+    return _SPEND.run(tx.db, wanted=request.id_hash) == 1
 
 
 def queue_pings(tx: Tx, approval_id: str, delay: float = 0) -> None:

@@ -11,6 +11,7 @@ from authz_server.directory import clients
 from authz_server.oauth.client_auth import FormRequest, Party, invalid_client
 from authz_server.refusal import Refusal, refusing_as
 from authz_server.server import Server
+from authz_server.store.tables import replays
 from authz_server.store.throttle import Throttle
 from authz_server.store.transaction import Tx
 from sayso import dpop, web
@@ -94,9 +95,10 @@ class Call:
         return await self.server.transact(self.event, self.trail, admitted)
 
     def _admit(self, tx: Tx) -> None:
-        while self._unspent:
-            once, if_replayed = self._unspent.pop(0)
-            if not tx.spend(once):
+        unspent, self._unspent = self._unspent, []
+        new = replays.spend_all(tx.db, [once for once, _ in unspent]) if unspent else set()
+        for once, if_replayed in unspent:
+            if once.key not in new:
                 raise if_replayed
         if self.party.auth_method != "private_key_jwt":
             secret_guesses(self.party.id, self.http).check(tx)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from authz_server.config import PERSON_ID_KIND
 from authz_server.directory import people
 from authz_server.directory.people import Person
 from authz_server.oauth.call import Call
@@ -30,8 +31,10 @@ class Hint:
             found = people.by_identity(tx, *self.identity)
         elif self.name and "@" in self.name:
             found = people.by_email(tx, tenant, self.name)
-        elif self.name:
+        elif self.name and self.name.startswith(PERSON_ID_KIND):
             found = people.by_id(tx, self.name) or people.by_username(tx, self.name)
+        elif self.name:
+            found = people.by_username(tx, self.name)
         else:
             return None
         # One answer for all three, so that it tells nothing about other tenants.

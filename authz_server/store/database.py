@@ -23,7 +23,6 @@ _Job = tuple[Callable[[Connection], Any], Future[Any]]
 
 MAX_GROUP = 64
 MAX_WAITING = 10_000
-POOL_SIZE = 16
 WAIT_SECONDS = 10
 _HISTORY = Path(__file__).with_name("migrations"), "server_version"
 
@@ -42,7 +41,11 @@ class Database(Protocol):
 
 
 def open_database(url: str) -> Database:
-    return _SQLite(url) if url.startswith("sqlite") else _PostgreSQL(url)
+    if url.startswith("sqlite"):
+        return _SQLite(url)
+    from authz_server.store.postgresql import PostgreSQL  # it needs the `postgres` extra
+
+    return PostgreSQL(url, WAIT_SECONDS)
 
 
 def migrate(url: str) -> None:
@@ -161,26 +164,3 @@ def _under_savepoint(
         return None, failure
     finally:
         driver.execute("RELEASE job")
-
-
-class _PostgreSQL:
-    """A transaction each: a shared one would hold row locks across unrelated requests."""
-
-    def __init__(self, url: str) -> None:
-        from sqlalchemy.ext.asyncio import create_async_engine  # part of the `postgres` extra
-
-        self._engine = create_async_engine(
-            url,
-            hide_parameters=True,
-            isolation_level="READ COMMITTED",  # what follows a lock must see what came before it
-            pool_size=POOL_SIZE,
-            max_overflow=0,
-            pool_timeout=WAIT_SECONDS,
-        )
-
-    async def run(self, work: Callable[[Connection], T], /) -> T:
-        async with self._engine.begin() as db:
-            return await db.run_sync(work)
-
-    async def close(self) -> None:
-        await self._engine.dispose()

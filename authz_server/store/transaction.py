@@ -42,7 +42,7 @@ class Tx:
         """PostgreSQL delivers the news only if the transaction commits."""
         if self.db.dialect.name == "postgresql":
             for start in range(0, len(self.news), _NEWS_AT_ONCE):
-                _NOTIFY.run(self.db, news=" ".join(self.news[start : start + _NEWS_AT_ONCE]))
+                _NOTIFY.queue(self.db, news=" ".join(self.news[start : start + _NEWS_AT_ONCE]))
 
     def spend(self, once: SingleUse) -> bool:
         return tables.replays.spend(self.db, once)

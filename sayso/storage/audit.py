@@ -91,7 +91,7 @@ class AuditLog:
     def write(self, db: Connection, entries: list[Object], refused_with: int | None = None) -> None:
         """Last in a transaction, when its answer is known."""
         for each in entries:
-            self._insert.run(
+            self._insert.queue(
                 db, **({**each, "response": str(refused_with)} if refused_with else each)
             )
 

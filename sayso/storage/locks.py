@@ -14,4 +14,4 @@ def lock(db: Connection, *name: object) -> None:
     On SQLite each of our transactions starts by taking the one write lock, which covers any name.
     """
     if db.dialect.name == "postgresql":
-        _ADVISORY.run(db, key=int(digest("sayso", *name)[:15], 16))
+        _ADVISORY.queue(db, key=int(digest("sayso", *name)[:15], 16))

@@ -5,14 +5,22 @@ and the conversion of values are still SQLAlchemy's, and so are the transaction 
 """
 
 from collections import namedtuple
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ClauseElement, Connection, Dialect
 from sqlalchemy.exc import DBAPIError
 
 _Convert = Callable[[Any], Any]
+
+PIPELINE = "sayso.pipeline"  # in a connection's `info`: what runs these in place of a cursor
+
+
+class Answer(NamedTuple):
+    rows: Sequence[Any]
+    changed: int
+    columns: Callable[[], Sequence[Any]]  # each begins with its name and its type
 
 
 class Prepared:
@@ -36,25 +44,50 @@ class Prepared:
         """The number of rows changed."""
         return self._execute(db, values)[1]
 
-    def _execute(self, db: Connection, values: Mapping[str, Any]) -> tuple[list[Any], int]:
+    def queue(self, db: Connection, /, **values: Any) -> None:
+        """Run it before any later statement. If it fails, so does the transaction."""
+        if pipeline := db.info.get(PIPELINE):
+            plan = self._plan(db, values)
+            pipeline.queue(plan.sql, plan.parameters(values))
+        else:
+            self._execute(db, values)
+
+    def _plan(self, db: Connection, values: Mapping[str, Any]) -> "_Plan":
         dialect = db.dialect
         key = (dialect.driver, dialect.paramstyle, *values)
         if not (plan := self._plans.get(key)):
             plan = self._plans[key] = _Plan(self._statement, dialect, list(values))
+        return plan
+
+    def _execute(self, db: Connection, values: Mapping[str, Any]) -> tuple[list[Any], int]:
+        plan, pipeline = self._plan(db, values), db.info.get(PIPELINE)
         if not db.in_transaction():
             db.begin()
-        connection = db.connection
+        run = pipeline.run if pipeline else partial(_on_a_cursor, db)
         try:
-            cursor = connection.cursor()
-            cursor.execute(plan.sql, plan.parameters(values))
-            answer = plan.rows(cursor), cursor.rowcount
-            cursor.close()
-        except dialect.loaded_dbapi.Error as failure:
-            if dialect.is_disconnect(failure, connection, None):
-                db.invalidate()
-            base = dialect.loaded_dbapi.Error
-            raise DBAPIError.instance(plan.sql, None, failure, base, dialect=dialect) from None
-        return answer
+            answer = run(plan.sql, plan.parameters(values))
+        except db.dialect.loaded_dbapi.Error as failure:
+            raise as_database_error(db, failure, plan.sql) from None
+        return plan.rows(answer), answer.changed
+
+
+def as_database_error(db: Connection, failure: Any, sql: str | None = None) -> Exception:
+    """The driver's error, as SQLAlchemy would raise it."""
+    dialect = db.dialect
+    if dialect.is_disconnect(failure, db.connection, None):
+        db.invalidate()
+    base = dialect.loaded_dbapi.Error
+    error: Exception = DBAPIError.instance(sql, None, failure, base, dialect=dialect)
+    return error
+
+
+def _on_a_cursor(db: Connection, sql: str, parameters: Any) -> Answer:
+    cursor = db.connection.cursor()
+    cursor.execute(sql, parameters)
+    columns = cursor.description or ()
+    answer = Answer(cursor.fetchall() if columns else (), cursor.rowcount, lambda: columns)
+    cursor.close()
+    return answer
 
 
 class _Plan:
@@ -83,12 +116,11 @@ class _Plan:
             given[name] = convert(given[name])
         return given if self._order is None else [given[name] for name in self._order]
 
-    def rows(self, cursor: Any) -> list[Any]:
-        if self._make_row is None:
-            if cursor.description is None:
-                return []
-            self._make_row = self._row_maker(cursor.description)
-        return list(map(self._make_row, cursor.fetchall()))
+    def rows(self, answer: Answer) -> list[Any]:
+        if not answer.rows:
+            return []
+        self._make_row = self._make_row or self._row_maker(answer.columns())
+        return list(map(self._make_row, answer.rows))
 
     def _row_maker(self, description: Any) -> _Convert:
         row: Any = namedtuple("row", [each[0] for each in description], rename=True)  # type: ignore[misc]

@@ -1,0 +1,70 @@
+"""A million approvals and 200,000 people stored, against a tenth of that, on PostgreSQL.
+
+python -m benchmarks.race.scale [APPROVALS]
+"""
+
+import sys
+import time
+from statistics import median
+
+from sqlalchemy import Text, case, cast, func, insert, select
+
+from authz_server.store import tables
+from benchmarks.race import load, servers, work
+from sayso_cli import operating
+
+ROUNDS, REQUESTS = 3, 300
+
+
+def copy_first_row(db, table, count, changes):
+    number = func.generate_series(1, count).column_valued("number")
+    first = select(table).limit(1).subquery()
+    changed = changes(number, func.md5(cast(number, Text)))
+    values = [changed.get(column.name, first.c[column.name]) for column in table.c]
+    db.execute(insert(table).from_select(list(table.c), select(*values)))
+
+
+def fill(server, count):
+    """Copies of real rows, over 100 days. One approval in a hundred still waits."""
+    work.one_round(server, 200)
+    now = time.time()
+
+    def approval(number, name):
+        at = now - 3600 - number * (100 * 86400 / count)
+        return dict.fromkeys(("id", "identifier", "fingerprint"), name) | {
+            "state": case((number % 100 == 0, "pending"), else_="executed"),
+            "created_at": at,
+            "changed_at": at,
+            "deadline": cast(int(now) + 86400, tables.approvals.c.deadline.type),
+        }
+
+    with operating.transaction(server.config) as tx:
+        copy_first_row(tx.db, tables.people, count // 5, lambda _, it: {"id": it, "username": it})
+        copy_first_row(tx.db, tables.revisions, count, lambda _, it: {"fingerprint": it})
+        copy_first_row(tx.db, tables.approvals, count, approval)
+        copy_first_row(tx.db, tables.votes, count, lambda _, it: {"approval_id": it})
+        tx.db.exec_driver_sql("ANALYZE")
+
+
+def measure(server):
+    """The median milliseconds of each kind of request."""
+    figures = {name: it["p50_ms"] for name, it in work.one_round(server, REQUESTS).items()}
+    pages = [server.ana.http.get(f"{server.issuer}/consent/") for _ in range(30)]
+    load.expect(all('id="older"' in each.text for each in pages), "The inbox is not a full page.")
+    return figures | {"inbox": median(each.elapsed.total_seconds() * 1000 for each in pages)}
+
+
+def main(count=1_000_000):
+    with (
+        servers.durable_postgres() as url,
+        servers.Sayso(url) as small,
+        servers.Sayso(url) as large,
+    ):
+        fill(small, int(count) // 10)
+        fill(large, int(count))
+        rounds = [(measure(small), measure(large)) for _ in range(ROUNDS)]
+    for name in rounds[0][0]:
+        print(f"{name:<12}{median(big[name] / tenth[name] for tenth, big in rounds):5.2f} times")
+
+
+main(*sys.argv[1:])

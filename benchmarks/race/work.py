@@ -1,0 +1,106 @@
+"""The same work for every server: ask, poll while it is pending, and redeem."""
+
+import json
+import time
+from dataclasses import dataclass, field
+
+from benchmarks.race import load
+from benchmarks.race.load import expect
+from sayso import dpop, jose
+from sayso.clock import to_rfc3339
+from sayso.ids import new_id, new_secret
+from sayso.keys import SigningKey
+from sayso.oauth_client import CIBA_GRANT
+from sayso.revision import Revision
+
+RESOURCE_PORT = 8479
+RESOURCE = f"http://localhost:{RESOURCE_PORT}"
+RESOURCE_KEY = SigningKey.generate()
+CLIENTS = {f"agent-{number}": SigningKey.generate() for number in range(8)}
+PROOF_KEYS = [SigningKey.generate() for _ in range(128)]
+TOTAL = {"amount": "12480.00", "currency": "MXN"}
+
+
+@dataclass
+class Purchase:
+    client: str
+    proof_key: SigningKey
+    revision: Revision
+    asked: dict = field(default_factory=dict)
+
+    @classmethod
+    def numbered(cls, number):
+        client = f"agent-{number % len(CLIENTS)}"
+        document = {
+            "format": 1,
+            "resource": RESOURCE,
+            "tenant": "default",
+            "type": "purchase",
+            "identifier": new_id("pr"),
+            "revision": 1,
+            "stated_by": "resource",
+            "proposed_by": client,
+            "executor": client,
+            "on_behalf_of": None,
+            "policy": "1",
+            "expires_at": to_rfc3339(time.time() + 86400),
+            "title": "Buy 40 shipping boxes from Empaques del Norte",
+            "summary": {"supplier": "prov-0193", "total": TOTAL},
+            "terms": {"lines": [{"sku": "EMP-5521", "quantity": 40}], "payment_terms": "net 30"},
+            "note": "Stock is under the minimum in the north warehouse",
+        }
+        return cls(client, PROOF_KEYS[number % len(PROOF_KEYS)], Revision.read(document))
+
+    @property
+    def granted(self):
+        return {**self.revision.reference(), "summary": self.revision.summary}
+
+    def ask(self, server):
+        signed = self.revision.sign(RESOURCE_KEY, server.issuer, time.time())
+        details = json.dumps([{**self.revision.reference(), "signed_revision": signed}])
+        form = {"scope": "openid", "login_hint": "ana", "authorization_details": details}
+        return load.post(server.port, "/bc-authorize", form | self._credentials(server))
+
+    def poll(self, server, **headers):
+        proof = dpop.prove(self.proof_key, "POST", f"{server.issuer}/oauth/token", time.time())
+        form = {"grant_type": CIBA_GRANT, "auth_req_id": self.asked["auth_req_id"]}
+        form |= self._credentials(server)
+        return load.post(server.port, "/oauth/token", form, DPoP=proof, **headers)
+
+    def check_token(self, answer):
+        issued = answer.json()
+        claims = jose.parse(issued["access_token"], "The token").claims
+        expect(claims["cnf"] == {"jkt": self.proof_key.kid} and issued["id_token"], answer)
+        expect(claims["authorization_details"] == [self.granted], answer)
+
+    def _credentials(self, server):
+        claims = {"iss": self.client, "sub": self.client, "aud": server.issuer}
+        claims |= {"jti": new_secret(), "exp": int(time.time()) + 60}
+        return {
+            "client_assertion_type": "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
+            "client_assertion": jose.sign(CLIENTS[self.client], "JWT", claims),
+        }
+
+
+def asked(server, count):
+    purchases = [Purchase.numbered(number) for number in range(count)]
+    answers, figures = load.timed(server, [each.ask(server) for each in purchases])
+    for purchase, answer in zip(purchases, answers, strict=True):
+        purchase.asked = answer.json()
+    return purchases, figures
+
+
+def one_round(server, count):
+    purchases, backchannel = asked(server, count)
+
+    answers, poll = load.timed(server, [each.poll(server) for each in purchases])
+    for answer in answers:
+        expect(answer.json(400)["error"] == "authorization_pending", answer)
+
+    for answer in load.send(server.port, [server.approval_of(each) for each in purchases]):
+        expect(answer.status in (200, 303), answer)
+
+    answers, redeem = load.timed(server, [each.poll(server) for each in purchases])
+    for purchase, answer in zip(purchases, answers, strict=True):
+        purchase.check_token(answer)
+    return {"backchannel": backchannel, "poll": poll, "redeem": redeem}

@@ -1,0 +1,85 @@
+"""Queued statements behave as plain ones do, on both of the server's databases."""
+
+import asyncio
+
+import pytest
+from sqlalchemy import bindparam, insert, select, text
+
+from authz_server.store.database import UNAVAILABLE
+from authz_server.store.tables import disabled_clients
+from sayso.storage.prepared import Prepared
+
+pytestmark = pytest.mark.both_databases
+
+ADD = Prepared(insert(disabled_clients))
+FIND = Prepared(select(disabled_clients).filter_by(client_id=bindparam("client_id")))
+
+
+@pytest.fixture
+def run(world):
+    return lambda work: world.run(world.server._database.run(work))
+
+
+def stored(world):
+    return [row["client_id"] for row in world.sql("server", "SELECT * FROM disabled_clients")]
+
+
+def test_a_queued_write_is_seen_by_what_follows_and_its_values_stay_values(world, run):
+    names = ["'; -- %(x)s %% $1 ñ", "second"]
+    echo, large = Prepared(text("SELECT CAST(:it AS text) || '%'")), "large " * 1_000_000
+
+    def work(db):
+        ADD.queue(db, client_id=names[0])
+        seen = db.scalar(select(disabled_clients.c.client_id))
+        ADD.queue(db, client_id=names[1])
+        return [seen, FIND.scalar(db, client_id=names[1])]
+
+    assert run(work) == names == sorted(stored(world))
+    assert run(lambda db: echo.scalar(db, it=large)) == f"{large}%"
+
+
+def test_a_queued_write_that_fails_undoes_the_transaction(world, run):
+    def twice(db):
+        ADD.run(db, client_id="one")
+        ADD.queue(db, client_id="one")
+
+    with pytest.raises(UNAVAILABLE):
+        run(twice)
+
+    assert stored(world) == []
+    assert run(lambda db: ADD.run(db, client_id="two")) == 1
+
+
+def test_what_a_failed_transaction_queued_is_not_written_by_the_next(world, run):
+    def fail(db):
+        ADD.queue(db, client_id="one")
+        raise LookupError
+
+    for _ in range(20):  # more than the pool holds
+        with pytest.raises(LookupError):
+            run(fail)
+        assert run(lambda db: FIND.scalar(db, client_id="one")) is None
+
+
+@pytest.mark.postgresql_only
+def test_a_failure_that_was_swallowed_is_not_taken_for_a_commit(world, run):
+    def swallow(db):
+        ADD.run(db, client_id="one")
+        with pytest.raises(UNAVAILABLE):
+            ADD.run(db, client_id="one")
+
+    with pytest.raises(UNAVAILABLE):
+        run(swallow)
+
+
+@pytest.mark.postgresql_only
+def test_a_cancelled_or_lost_connection_gives_nobody_elses_answer(world, run):
+    slow = Prepared(text("SELECT 'stale', pg_sleep(5)"))
+    fatal = Prepared(text("SELECT pg_terminate_backend(pg_backend_pid())"))
+
+    with pytest.raises(TimeoutError):
+        world.run(asyncio.wait_for(world.server._database.run(slow.scalar), 0.2))
+    with pytest.raises(UNAVAILABLE):
+        run(fatal.scalar)
+
+    assert {run(lambda db: FIND.scalar(db, client_id="one")) for _ in range(20)} == {None}
