@@ -34,7 +34,7 @@ lock:
 define install
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Sayso needs Python 3.11 or later. Name one with: make PYTHON=python3.11")'
 	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --require-hashes -r $<
+	$(@D)/bin/pip install --quiet --no-compile --no-deps --require-hashes -r $<
 	$(@D)/bin/pip install --quiet --no-deps --no-build-isolation -e .
 	touch $@
 endef
