@@ -10,11 +10,15 @@ _FIND = Prepared(select(disabled_clients).filter_by(client_id=bindparam("client_
 
 
 def is_enabled(tx: Tx, client_id: str) -> bool:
-    return client_id in tx.config.clients and not _FIND.scalar(tx.db, client_id=client_id)
+    """Read once in a transaction, and never remembered past it."""
+    if client_id not in tx.disabled_clients:
+        tx.disabled_clients[client_id] = bool(_FIND.scalar(tx.db, client_id=client_id))
+    return client_id in tx.config.clients and not tx.disabled_clients[client_id]
 
 
 def set_disabled(tx: Tx, client_id: str, disabled: bool) -> None:
     tx.db.execute(delete(disabled_clients).where(disabled_clients.c.client_id == client_id))
+    tx.disabled_clients[client_id] = disabled
     if disabled:
         tx.db.execute(insert(disabled_clients).values(client_id=client_id))
     else:  # enabling also ends a pause

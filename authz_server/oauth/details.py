@@ -49,7 +49,7 @@ def _attested(call: Call, entry: Object, resources: dict[str, Resource]) -> Revi
             raise Invalid("The details need a signed_revision, and its resource in locations.")
     call.trail.object_id, call.trail.fingerprint = revision.identifier, revision.fingerprint
     for name, signed_value in revision.reference().items():
-        if canonical(entry[name]) != canonical(signed_value):
+        if entry[name] != signed_value or isinstance(entry[name], bool):  # in Python, True == 1
             raise Invalid(f"'{name}' disagrees with the signed revision.")
     return revision
 

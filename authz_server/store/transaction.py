@@ -27,6 +27,7 @@ class Tx:
     config: Config
     now: float
     trail: Trail
+    disabled_clients: dict[str, bool] = field(default_factory=dict)  # those asked about so far
     # What to set going once this has committed.
     news: list[str] = field(default_factory=list)  # names for `Wakeups`
     has_mail: bool = False

@@ -1,5 +1,6 @@
 """One process of `sayso serve`."""
 
+import gc
 import logging
 import os
 import queue
@@ -45,6 +46,7 @@ def run(
     sites: list[tuple[ASGIApp, list[socket.socket]]] = [(front.app, sockets)]
     if for_metrics:
         sites.append((metrics.app, for_metrics))
+    _collect_garbage_less()
     with serving.in_background(sites, config.trusted_proxies) as loop:
         log.info("Serving %s", config.issuer, extra={"facts": {"pid": os.getpid()}})
         while parent in (None, os.getppid()):
@@ -55,6 +57,12 @@ def run(
                     loop.call_soon_threadsafe(front.reconfigure, renewed)
                     loop.call_soon_threadsafe(log.info, "Reloaded %s", path)
         loop.call_soon_threadsafe(server.wakeups.release_all)
+
+
+def _collect_garbage_less() -> None:
+    """Or each full collection walks every module, and every parked poll many times a minute."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
 
 
 def reloaded(path: Path, running: Config) -> Config | None:
