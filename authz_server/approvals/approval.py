@@ -1,6 +1,6 @@
 """The approval and its votes, as they are stored."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,6 +34,7 @@ _VOTES = Prepared(
     .where(votes.c.approval_id == bindparam("id"))
     .order_by(votes.c.cast_at)
 )
+_VOTERS = Prepared(people.among(select(votes.c.person_id).filter_by(approval_id=bindparam("id"))))
 
 
 @dataclass(frozen=True)
@@ -171,9 +172,13 @@ def newest_id(tx: Tx, fingerprint: str) -> str | None:
 
 
 def revision_of(tx: Tx, approval: Approval) -> Revision:
-    return Revision.restore(
-        _DOCUMENT.scalar(tx.db, fingerprint=approval.fingerprint), approval.fingerprint
-    )
+    return revision_soon(tx, approval)()
+
+
+def revision_soon(tx: Tx, approval: Approval) -> Callable[[], Revision]:
+    """Asked for now, so that it shares the next round trip."""
+    rows = _DOCUMENT.queue(tx.db, fingerprint=approval.fingerprint)
+    return lambda: Revision.restore(rows()[0].document, approval.fingerprint)
 
 
 def requester_of(tx: Tx, revision: Revision) -> Person | None:
@@ -184,6 +189,8 @@ def requester_of(tx: Tx, revision: Revision) -> Person | None:
 
 
 def votes_on(tx: Tx, approval: Approval) -> list[Vote]:
+    cast, voters = _VOTES.queue(tx.db, id=approval.id), _VOTERS.all(tx.db, id=approval.id)
+    by_id = {person.id: person for person in people.from_rows(tx, voters)}
     return [
         Vote(
             person=person,
@@ -196,6 +203,6 @@ def votes_on(tx: Tx, approval: Approval) -> list[Vote]:
             evidence=row.evidence,
             passkey_was_removed=row.removed_at is not None,
         )
-        for row in _VOTES.all(tx.db, id=approval.id)
-        if (person := people.by_id(tx, row.person_id))
+        for row in cast()
+        if (person := by_id.get(row.person_id))
     ]

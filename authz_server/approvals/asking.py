@@ -68,10 +68,10 @@ def ask(tx: Tx, asked: Ask) -> Approval:
     approval = _draft(tx, asked)
     requester = requester_of(tx, revision)
     _check_someone_can_approve(tx, approval, asked, requester)
-    is_known = _HAS_REVISION.scalar(tx.db, fingerprint=revision.fingerprint)
+    stored = _HAS_REVISION.queue(tx.db, fingerprint=revision.fingerprint)
     # Last of all that is waited for, since many requests queue for the counters that it locks.
     fatigue.check_may_prompt(tx, approval, requester)
-    if not is_known:
+    if not stored():
         _store_revision(tx, revision, asked.signed_revision)
     _store(tx, approval)
     notices.announce(tx, approval)

@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 
 from authz_server.approvals import entitlement, lifecycle, requests
-from authz_server.approvals.approval import Approval, Vote, note_in_trail, revision_of
+from authz_server.approvals.approval import (
+    Approval,
+    Vote,
+    note_in_trail,
+    revision_of,
+    revision_soon,
+)
 from authz_server.approvals.requests import Request
 from authz_server.refusal import Refusal
 from authz_server.store.transaction import Tx
@@ -47,7 +53,7 @@ def redeem(tx: Tx, poll: Poll) -> Granted | Undecided:
         return Undecided(request)
     if not approval.is_usable(tx.now):
         raise _ended(approval)
-    subject = _subject(request, approval, votes)
+    subject, revision = _subject(request, approval, votes), revision_soon(tx, approval)
     if not requests.spend(tx, request):
         raise _already_redeemed()
     if approval.stated_by == "server":
@@ -55,7 +61,7 @@ def redeem(tx: Tx, poll: Poll) -> Granted | Undecided:
         approval = lifecycle.claim(tx, approval, votes, None)
     registered = ["openid", *tx.config.clients[approval.client_id].scopes]
     scope = " ".join(name for name in request.scope.split() if name in registered)
-    return Granted(approval, _details(approval, revision_of(tx, approval)), votes, subject, scope)
+    return Granted(approval, _details(approval, revision()), votes, subject, scope)
 
 
 def check_pace(tx: Tx, undecided: Undecided, held_for: int) -> None:

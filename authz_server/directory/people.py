@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, true, update
+from sqlalchemy import ColumnElement, Select, bindparam, delete, func, insert, select, true, update
 
 from authz_server.config import PERSON_ID_KIND
 from authz_server.store.tables import (
@@ -119,7 +119,15 @@ def _only(tx: Tx, which: ColumnElement[bool]) -> Person | None:
 
 
 def _all(tx: Tx, which: ColumnElement[bool]) -> list[Person]:
-    rows = tx.db.execute(_PEOPLE.where(which).order_by(people.c.id))
+    return from_rows(tx, tx.db.execute(_PEOPLE.where(which).order_by(people.c.id)))
+
+
+def among(ids: Select[Any]) -> Select[Any]:
+    """A query for `from_rows`."""
+    return _PEOPLE.where(people.c.id.in_(ids)).order_by(people.c.id)
+
+
+def from_rows(tx: Tx, rows: Iterable[Any]) -> list[Person]:
     return [_person(tx, list(own)) for _, own in groupby(rows, key=lambda row: row.id)]
 
 

@@ -95,6 +95,8 @@ class Call:
         return await self.server.transact(self.event, self.trail, admitted)
 
     def _admit(self, tx: Tx) -> None:
+        if is_client := isinstance(self.party.registration, Client):
+            clients.look_up(tx, self.party.id)  # now, to share the next round trip
         unspent, self._unspent = self._unspent, []
         new = replays.spend_all(tx.db, [once for once, _ in unspent]) if unspent else set()
         for once, if_replayed in unspent:
@@ -102,6 +104,5 @@ class Call:
                 raise if_replayed
         if self.party.auth_method != "private_key_jwt":
             secret_guesses(self.party.id, self.http).check(tx)
-        is_client = isinstance(self.party.registration, Client)
         if is_client and not clients.is_enabled(tx, self.party.id):
             raise invalid_client(self.oauth, "This client has been disabled.")

@@ -1,7 +1,7 @@
 """Runs `Prepared` statements in libpq's pipeline mode, through psycopg's `pq` interface.
 
 A round trip through a cursor costs us more than PostgreSQL spends on the statement. Here BEGIN,
-COMMIT and each statement whose answer nobody reads travel with the next one that is waited for.
+COMMIT and each statement whose answer can wait travel with the next one that is waited for.
 PostgreSQL still runs them one by one, in order, each on a snapshot of its own.
 """
 
@@ -9,7 +9,8 @@ import asyncio
 import itertools
 import re
 from collections.abc import Callable, Mapping
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 from psycopg import AsyncConnection, OperationalError, errors
@@ -20,12 +21,16 @@ from sqlalchemy.util import await_
 
 from sayso.storage.prepared import Answer
 
-_Statement = tuple[str, Mapping[str, Any]]
-_Signature = tuple[str, Any]  # the SQL, and the types of its parameters
-
-# What follows a lock must see what came before it.
-_BEGIN: _Statement = ("BEGIN ISOLATION LEVEL READ COMMITTED", {})
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"  # what follows a lock must see what came before it
 _PLACEHOLDER = re.compile(r"%\((\w+)\)s|%%")
+_SUCCESS = (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK)
+
+
+@dataclass(eq=False, slots=True)
+class _Statement:
+    sql: str
+    parameters: Mapping[str, Any]
+    result: PGresult | None = None
 
 
 class Pipeline:
@@ -34,16 +39,28 @@ class Pipeline:
     def __init__(self, connection: AsyncConnection[Any]) -> None:
         self._libpq, self._values = connection.pgconn, Transformer(connection)
         self._queued: list[_Statement] = []
-        self._prepared: dict[_Signature, bytes] = {}
+        self._prepared: dict[object, bytes] = {}  # by the SQL and its parameters' types
         self._numbers = itertools.count()
 
-    def queue(self, sql: str, parameters: Mapping[str, Any]) -> None:
-        self._queued.append((sql, parameters))
+    def queue(self, sql: str, parameters: Mapping[str, Any]) -> Callable[[], Answer]:
+        """Returns a way to wait for its answer."""
+        self._queued.append(statement := _Statement(sql, parameters))
+        return partial(self._answer, statement)
 
-    def run(self, sql: str, parameters: Mapping[str, Any]) -> Answer:
-        self.queue(sql, parameters)
-        result = self._exchange()
-        self._values.set_pgresult(result)
+    def flush(self) -> None:
+        if self._queued:
+            self._exchange()
+
+    def commit(self) -> None:
+        self._queued.append(commit := _Statement("COMMIT", {}))
+        if self._result(commit).command_status != b"COMMIT":  # it says ROLLBACK after any failure
+            raise OperationalError("The transaction was rolled back.")
+
+    def discard(self) -> None:
+        self._queued.clear()
+
+    def _answer(self, statement: _Statement) -> Answer:
+        self._values.set_pgresult(result := self._result(statement))
         return Answer(
             self._values.load_rows(0, result.ntuples, tuple),
             result.command_tuples or 0,
@@ -53,50 +70,44 @@ class Pipeline:
             ],
         )
 
-    def flush(self) -> None:
-        if self._queued:
-            self._exchange()
+    def _result(self, statement: _Statement) -> PGresult:
+        if statement.result is None:
+            self.flush()
+        if statement.result is None:
+            raise OperationalError("The statement's transaction has failed.")
+        return statement.result
 
-    def commit(self) -> None:
-        self.queue("COMMIT", {})
-        if self._exchange().command_status != b"COMMIT":  # it says ROLLBACK after any failure
-            raise OperationalError("The transaction was rolled back.")
-
-    def discard(self) -> None:
-        self._queued.clear()
-
-    def _exchange(self) -> PGresult:
-        """Send all that is queued, and return the result of the last."""
+    def _exchange(self) -> None:
         is_first = self._libpq.transaction_status == TransactionStatus.IDLE
-        statements, self._queued = [_BEGIN] * is_first + self._queued, []
+        statements, self._queued = [_Statement(_BEGIN, {})] * is_first + self._queued, []
         try:
             self._libpq.enter_pipeline_mode()
-            sent = [each for statement in statements for each in self._send(*statement)]
+            sent = [each for statement in statements for each in self._send(statement)]
             self._libpq.pipeline_sync()
-            results = await_(self._receive())
+            results = list(zip(sent, await_(self._receive()), strict=True))
             self._libpq.exit_pipeline_mode()
         except BaseException:
             self._libpq.finish()  # answers may be on their way, and the next user must not get them
             raise
-        for signature, result in zip(sent, results, strict=True):
-            if signature and result.status != ExecStatus.COMMAND_OK:
-                del self._prepared[signature]
-        for result in results:
-            if result.status not in (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK):
-                raise errors.error_from_result(result)
-        return results[-1]
+        if failed := [(what, it) for what, it in results if it.status not in _SUCCESS]:
+            for what, _ in failed:
+                self._prepared.pop(what, None)
+            raise errors.error_from_result(failed[0][1])
+        for what, result in results:
+            if isinstance(what, _Statement):
+                what.result = result
 
-    def _send(self, sql: str, parameters: Mapping[str, Any]) -> list[_Signature | None]:
-        """An entry for each result to come: what it prepares, or None for the statement's own."""
-        numbered, names = _with_numbers(sql)
-        given = [parameters[name] for name in names]
+    def _send(self, statement: _Statement) -> list[object]:
+        """What each result to come is of: the statement, and before it perhaps its preparation."""
+        numbered, names = _with_numbers(statement.sql)
+        given = [statement.parameters[name] for name in names]
         values = self._values.dump_sequence(given, [PyFormat.AUTO] * len(given))
-        signature = (sql, self._values.types)
+        signature = (statement.sql, self._values.types)
         if is_new := signature not in self._prepared:
             self._prepared[signature] = b"sayso_%d" % next(self._numbers)
             self._libpq.send_prepare(self._prepared[signature], numbered, self._values.types)
         self._libpq.send_query_prepared(self._prepared[signature], values, self._values.formats)
-        return [signature, None] if is_new else [None]
+        return [signature, statement] if is_new else [statement]
 
     async def _receive(self) -> list[PGresult]:
         loop, results = asyncio.get_running_loop(), list[PGresult]()

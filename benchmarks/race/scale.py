@@ -7,7 +7,7 @@ import sys
 import time
 from statistics import median
 
-from sqlalchemy import Text, case, cast, func, insert, select
+from sqlalchemy import Text, case, cast, delete, func, insert, select, true
 
 from authz_server.store import tables
 from benchmarks.race import load, servers, work
@@ -17,11 +17,13 @@ ROUNDS, REQUESTS = 3, 300
 
 
 def copy_first_row(db, table, count, changes):
-    number = func.generate_series(1, count).column_valued("number")
-    first = select(table).limit(1).subquery()
+    numbers = func.generate_series(1, count).table_valued("number").render_derived()
+    first, number = select(table).limit(1).subquery(), numbers.c.number
     changed = changes(number, func.md5(cast(number, Text)))
     values = [changed.get(column.name, first.c[column.name]) for column in table.c]
-    db.execute(insert(table).from_select(list(table.c), select(*values)))
+    db.execute(
+        insert(table).from_select(list(table.c), select(*values).join_from(first, numbers, true()))
+    )
 
 
 def fill(server, count):
@@ -39,10 +41,13 @@ def fill(server, count):
         }
 
     with operating.transaction(server.config) as tx:
+        tx.db.exec_driver_sql("SET LOCAL session_replication_role = replica")  # no foreign keys
         copy_first_row(tx.db, tables.people, count // 5, lambda _, it: {"id": it, "username": it})
         copy_first_row(tx.db, tables.revisions, count, lambda _, it: {"fingerprint": it})
         copy_first_row(tx.db, tables.approvals, count, approval)
         copy_first_row(tx.db, tables.votes, count, lambda _, it: {"approval_id": it})
+        waiting = select(tables.approvals.c.id).filter_by(state="pending")
+        tx.db.execute(delete(tables.votes).where(tables.votes.c.approval_id.in_(waiting)))
         tx.db.exec_driver_sql("ANALYZE")
 
 

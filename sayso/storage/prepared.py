@@ -44,31 +44,39 @@ class Prepared:
         """The number of rows changed."""
         return self._execute(db, values)[1]
 
-    def queue(self, db: Connection, /, **values: Any) -> None:
-        """Run it before any later statement. If it fails, so does the transaction."""
-        if pipeline := db.info.get(PIPELINE):
-            plan = self._plan(db, values)
-            pipeline.queue(plan.sql, plan.parameters(values))
-        else:
-            self._execute(db, values)
+    def queue(self, db: Connection, /, **values: Any) -> Callable[[], list[Any]]:
+        """Run it before any later statement. If it fails, so does the transaction.
 
-    def _plan(self, db: Connection, values: Mapping[str, Any]) -> "_Plan":
+        Returns a way to get its rows, which by then may cost no round trip.
+        """
+        plan, answer = self._start(db, values)
+        return lambda: plan.rows(_checked(db, plan, answer))
+
+    def _execute(self, db: Connection, values: Mapping[str, Any]) -> tuple[list[Any], int]:
+        plan, wait = self._start(db, values)
+        answer = _checked(db, plan, wait)
+        return plan.rows(answer), answer.changed
+
+    def _start(
+        self, db: Connection, values: Mapping[str, Any]
+    ) -> tuple["_Plan", Callable[[], Answer]]:
         dialect = db.dialect
         key = (dialect.driver, dialect.paramstyle, *values)
         if not (plan := self._plans.get(key)):
             plan = self._plans[key] = _Plan(self._statement, dialect, list(values))
-        return plan
-
-    def _execute(self, db: Connection, values: Mapping[str, Any]) -> tuple[list[Any], int]:
-        plan, pipeline = self._plan(db, values), db.info.get(PIPELINE)
         if not db.in_transaction():
             db.begin()
-        run = pipeline.run if pipeline else partial(_on_a_cursor, db)
-        try:
-            answer = run(plan.sql, plan.parameters(values))
-        except db.dialect.loaded_dbapi.Error as failure:
-            raise as_database_error(db, failure, plan.sql) from None
-        return plan.rows(answer), answer.changed
+        if pipeline := db.info.get(PIPELINE):
+            return plan, pipeline.queue(plan.sql, plan.parameters(values))
+        answer = _checked(db, plan, partial(_on_a_cursor, db, plan.sql, plan.parameters(values)))
+        return plan, lambda: answer
+
+
+def _checked(db: Connection, plan: "_Plan", run: Callable[[], Answer]) -> Answer:
+    try:
+        return run()
+    except db.dialect.loaded_dbapi.Error as failure:
+        raise as_database_error(db, failure, plan.sql) from None
 
 
 def as_database_error(db: Connection, failure: Any, sql: str | None = None) -> Exception:
