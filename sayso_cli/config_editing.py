@@ -33,6 +33,10 @@ class Edit:
             raise ConfigError(f"{section}.{name} is in the file already.")
         tables[name] = dict(values)
 
+    def check_env_file_is_new(self, name: str) -> None:
+        if (file := self.folder / f"{name}.env").exists():
+            raise ConfigError(f"{file} exists already, and is not written over.")
+
 
 @contextmanager
 def editing(path: Path) -> Iterator[Edit]:

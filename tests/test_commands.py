@@ -47,6 +47,8 @@ def test_secrets_are_private_and_nothing_is_written_over(toml):
 
     assert "exists already" in sayso("init").stderr
     assert "already" in sayso("clients add agent").stderr
+    Path("mine.env").touch(0o600)
+    assert "exists already" in sayso("clients add mine").stderr
     assert "A name is" in sayso("clients add ../agent").stderr
     assert sayso("resources add plain --url http://shop.example").exit_code == 1
 

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from sqlalchemy import bindparam, insert, select, text
 
+from authz_server.store import libpq
 from authz_server.store.database import UNAVAILABLE
 from authz_server.store.tables import disabled_clients
 from sayso.storage.prepared import Prepared
@@ -83,3 +84,13 @@ def test_a_cancelled_or_lost_connection_gives_nobody_elses_answer(world, run):
         run(fatal.scalar)
 
     assert {run(lambda db: FIND.scalar(db, client_id="one")) for _ in range(20)} == {None}
+
+
+@pytest.mark.postgresql_only
+def test_waits_are_bounded_and_a_urls_options_reach_libpq(world, run):
+    limits = ("lock_timeout", "idle_in_transaction_session_timeout")
+    shown = run(lambda db: [db.scalar(text(f"SHOW {each}")) for each in limits])
+    where = libpq.parameters("postgresql://h/db?options=-c%20a%3Db&connect_timeout=3")
+
+    assert shown == ["10s", "30s"]
+    assert (where["options"], where["connect_timeout"]) == ("-c a=b", "3")

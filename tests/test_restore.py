@@ -45,11 +45,15 @@ def guard_command(world, monkeypatch, *arguments):
 
 def test_a_restored_server_does_not_honour_what_was_revoked_since(world, agent):
     purchase, invitation = agent.redeemed(), world.invite("bruno")
+    joined = ok(agent.ask(purchase.proposal))
     with undone(world, "server"):
         world.person("ana").decide(purchase.uri, "revoke")
 
     assert json.loads(world.command("after-restore", "--json").stdout) == {"voided": 1}
 
+    assert ok(agent.oauth("/oauth/revoke", token=purchase.token))["state"] != "revoked"
+    assert agent.poll(joined).json()["reason"] == "restore"
+    assert world.command("approvals", "revoke", purchase.uri).exit_code == 3
     assert problem(agent.execute(purchase.proposal, purchase.token)) == (409, "approval-revoked")
     assert world.nothing_was_bought()
     assert world.person("ana").inbox().url.path == "/consent/login"
@@ -95,7 +99,7 @@ def test_a_restored_api_does_not_send_what_its_backup_holds_as_unsent(world, age
         sent.append(run.id)
         raise ConnectionError
 
-    adopt(world, send=send)
+    adopt(world, {"deduplicated": True}, send=send)
     purchase = agent.redeemed()
     ok(agent.execute(purchase.proposal, purchase.token), 202)
     # As it stood between the execute transaction and the first attempt.
@@ -106,6 +110,24 @@ def test_a_restored_api_does_not_send_what_its_backup_holds_as_unsent(world, age
     world.work(after=3600)
 
     assert (counts["unconfirmed"], len(sent)) == (1, 1)
+    assert "not settled in the backup" in guard_command(world, monkeypatch, "list")
+
+
+def test_an_approval_that_expired_is_no_proof_that_nothing_ran(world, agent, monkeypatch):
+    agent.pending()
+    world.work(after=3601)
+
+    assert (
+        json.loads(guard_command(world, monkeypatch, "after-restore", "--json"))["unconfirmed"] == 1
+    )
+
+
+def test_reports_are_sent_again_for_what_began_before_the_backup(world, agent, monkeypatch):
+    purchase = agent.bought()
+    world.sql("api", "UPDATE sayso_executions SET started_at = started_at - 7200")
+
+    assert "1 reports" in guard_command(world, monkeypatch, "resend-reports", "--since", "1h")
+    assert agent.state(purchase) == "executed"
 
 
 def test_a_restored_api_withdraws_what_was_never_claimed(world, agent, monkeypatch):

@@ -124,6 +124,7 @@ def test_overload_is_shed_with_retry_after_and_long_polls_do_not_count(world, ag
         shed = agent.token_request()
         assert (error(shed), shed.headers["Retry-After"]) == ((503, "temporarily_unavailable"), "1")
 
+        assert world.http.get(f"{world.issuer}/healthz").status_code == 200
         monkeypatch.undo()
         world.person("ana").decide(purchase.uri, "approve")
         assert ok(poll.result(20))["access_token"]

@@ -16,6 +16,8 @@ from sayso.revision import Revision
 from sayso.storage.prepared import Prepared
 from sayso.strict_json import Object
 
+RESTORE = "restore"  # as the reason of a revocation
+
 _LOCK = Prepared(select(approvals).filter_by(id=bindparam("id")).with_for_update())
 _SAVE = Prepared(
     update(approvals).filter_by(id=bindparam("read_id"), state=bindparam("read_state"))
@@ -99,9 +101,16 @@ class Approval:
         """Whether a token may be issued or claimed. The voters are checked separately."""
         return self.state in ("approved", "claimed") and not self.stopped and now < self.deadline
 
+    @property
+    def was_voided_by_a_restore(self) -> bool:
+        """The one kind of `revoked` that may have run: between the backup and its restoring."""
+        return (self.state, self.reason) == ("revoked", RESTORE)
+
     def why_unusable(self) -> Object:
         """What a client or a resource is told."""
         members: Object = {"reason": "policy" if self.reason == "policy" else self.state}
+        if self.was_voided_by_a_restore:
+            members["reason"] = RESTORE
         if self.state == "claimed":
             members |= {"stopped": True} if self.stopped else {"reason": "expired"}
         return members | ({"comment": self.comment} if self.comment else {})

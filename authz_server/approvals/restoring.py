@@ -3,7 +3,7 @@
 from sqlalchemy import delete, select
 
 from authz_server.approvals import states
-from authz_server.approvals.approval import locked
+from authz_server.approvals.approval import RESTORE, locked
 from authz_server.store import tables
 from authz_server.store.transaction import Tx
 
@@ -18,7 +18,7 @@ def void_everything_open(tx: Tx) -> int:
     tx.db.execute(delete(tables.outbox.table))  # they may have been sent, and are about the past
     for approval_id in ids:
         if approval := locked(tx, approval_id):
-            states.revoke(tx, approval, states.RESTORE)
+            states.revoke(tx, approval, RESTORE)
     for table in (tables.sessions, tables.invitations):
         tx.db.execute(delete(table))
     tx.audit("restore", "voided", f"{len(ids)} approvals")

@@ -9,7 +9,6 @@ from authz_server.store.transaction import Tx
 from sayso.report import OUTCOMES
 
 UNCLAIMED = ("pending", "approved")
-RESTORE = "restore"  # as the reason of a revocation: it may have run after the backup
 
 _ENDINGS = {"superseded", "withdrawn", "expired"}
 MOVES = {
@@ -24,8 +23,9 @@ MOVES = {
 
 
 def can_move(approval: Approval, state: str) -> bool:
-    is_unknown = (approval.state, approval.reason) == ("revoked", RESTORE)
-    return state in (OUTCOMES if is_unknown else MOVES.get(approval.state, ()))
+    if approval.was_voided_by_a_restore:
+        return state in OUTCOMES
+    return state in MOVES.get(approval.state, ())
 
 
 def move(tx: Tx, approval: Approval, state: str, **changes: Any) -> Approval:

@@ -6,8 +6,9 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import make_url, select
+from sqlalchemy import select
 
+from authz_server.store import libpq
 from authz_server.store.tables import approvals
 from authz_server.store.transaction import Tx
 from sayso.ids import digest
@@ -70,13 +71,9 @@ class Wakeups:
         """Hear other replicas' news, until the connection is lost."""
         import psycopg
 
-        url = (
-            make_url(database_url)
-            .set(drivername="postgresql")
-            .render_as_string(hide_password=False)
-        )
+        where = libpq.parameters(database_url)
         try:
-            async with await psycopg.AsyncConnection.connect(url, autocommit=True) as db:
+            async with await psycopg.AsyncConnection.connect(**where, autocommit=True) as db:
                 await db.execute("LISTEN sayso")
                 self.is_listening = True
                 async for each in db.notifies():

@@ -8,12 +8,15 @@ from sqlalchemy import Connection, event
 from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.util import greenlet_spawn
 
+from authz_server.store import libpq
 from authz_server.store.pipeline import Pipeline
 from sayso.storage.prepared import PIPELINE, as_database_error
 
 T = TypeVar("T")
 
 POOL_SIZE = 16
+# Or a replica that dies holding a row would have all the others queue behind it.
+_TIME_LIMITS = "SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '30s'"
 
 
 class PostgreSQL:
@@ -26,9 +29,9 @@ class PostgreSQL:
             max_overflow=0,
             pool_timeout=wait_seconds,
             # If psycopg prepared statements too, it would drop the pipeline's at each rollback.
-            connect_args={"prepare_threshold": None},
+            connect_args={**libpq.parameters(url), "prepare_threshold": None},
         )
-        event.listen(self._engine.sync_engine, "connect", _add_pipeline)
+        event.listen(self._engine.sync_engine, "connect", _set_up)
         event.listen(self._engine.sync_engine, "before_cursor_execute", _keep_in_order)
 
     async def run(self, work: Callable[[Connection], T], /) -> T:
@@ -53,7 +56,9 @@ class PostgreSQL:
             return result
 
 
-def _add_pipeline(connection: Any, record: Any) -> None:
+def _set_up(connection: Any, record: Any) -> None:
+    connection.cursor().execute(_TIME_LIMITS)
+    connection.commit()
     record.info[PIPELINE] = Pipeline(connection.driver_connection)
 
 

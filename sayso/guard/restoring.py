@@ -2,10 +2,11 @@
 
 from functools import partial
 
-from sqlalchemy import select, update
+from sqlalchemy import delete, select
 
 from sayso.guard import executions, proposals, tables
-from sayso.guard.executions import Execution
+from sayso.guard.executions import UNSETTLED, Execution
+from sayso.guard.proposals import Proposal
 from sayso.guard.runtime import Runtime
 from sayso.guard.step import Step
 from sayso.ids import new_id
@@ -14,7 +15,9 @@ from sayso.storage.audit import Trail
 from sayso.strict_json import Object
 
 _LOST = "It may have run since the backup that was restored. Your own tables do not have it."
-_NEVER_CLAIMED = ("pending", "approved", "denied", "revoked", "withdrawn", "expired")
+_UNSETTLED = "It was not settled in the backup that was restored, and may have been since."
+# Not `expired`: the proposal may have been asked for anew, or revised, and then run.
+_NEVER_CLAIMED = ("pending", "approved", "denied", "revoked", "withdrawn")
 
 
 async def after_restore(runtime: Runtime) -> dict[str, int]:
@@ -33,8 +36,12 @@ async def resend_reports(runtime: Runtime, since: float) -> int:
     """For a server that was restored, and has forgotten them."""
 
     def queue(step: Step) -> int:
-        columns = tables.executions.c
-        recent = select(columns.id).where(columns.started_at >= since, columns.status.in_(OUTCOMES))
+        columns, changed_at = tables.executions.c, tables.proposals.c.changed_at
+        recent = (
+            select(columns.id)
+            .join(tables.proposals)
+            .where(changed_at >= since, columns.status.in_(OUTCOMES))
+        )
         ids = step.db.scalars(recent.order_by(columns.started_at)).all()
         for execution_id in ids:
             proposal, execution = executions.with_proposal(step, execution_id)
@@ -47,14 +54,20 @@ async def resend_reports(runtime: Runtime, since: float) -> int:
 
 
 def _doubt_unsent(step: Step) -> int:
-    """No attempt may any longer be taken for the first."""
-    outbox = tables.outbox.table
-    step.db.execute(update(outbox).filter_by(kind="effect", attempts=0).values(attempts=1))
+    """Each may since have been sent, or have failed and been proposed anew. So none is resent."""
+    step.db.execute(delete(tables.outbox.table).filter_by(kind="effect"))
     step.audit("restore", "voided")
-    ids = step.db.scalars(select(tables.executions.c.id).filter_by(status="executing")).all()
+    columns = tables.executions.c
+    ids = step.db.scalars(select(columns.id).where(columns.status.in_(UNSETTLED))).all()
     for execution_id in ids:
-        executions.settle(step, *executions.with_proposal(step, execution_id), "unconfirmed", None)
+        _refer(step, *executions.with_proposal(step, execution_id), _UNSETTLED)
     return len(ids)
+
+
+def _refer(step: Step, proposal: Proposal, execution: Execution, why: str) -> None:
+    executions.settle(step, proposal, execution, "unconfirmed", None)
+    executions.set_referral(step, execution, why)
+    step.send_after_commit("alert", {"execution_id": execution.id})
 
 
 def _open(step: Step) -> list[tuple[str, str]]:
@@ -84,7 +97,5 @@ def _void(proposal_id: str, approval: Object, step: Step) -> str:
         reverses=None,
         was_applied=False,
     )
-    executions.settle(step, executions.begin(step, proposal, lost), lost, "unconfirmed", None)
-    executions.set_referral(step, lost, _LOST)
-    step.send_after_commit("alert", {"execution_id": lost.id})
+    _refer(step, executions.begin(step, proposal, lost), lost, _LOST)
     return "unconfirmed"

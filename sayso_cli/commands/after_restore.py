@@ -21,6 +21,6 @@ def after_restore(config: Config, as_json: bool) -> None:
         count = restoring.void_everything_open(tx)
     said = (
         f"Voided {count} approvals, and ended all sessions and invitations.\n"
-        "Disable and reset again whoever you had since the backup, and take the same roles away."
+        "Repeat each disabling of a client or person, reset and removal of a role since the backup."
     )
     output.show(said, {"voided": count}, as_json=as_json)

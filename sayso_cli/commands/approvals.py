@@ -12,6 +12,7 @@ from authz_server.approvals.approval import Approval, revision_of, votes_on
 from authz_server.config import Config
 from authz_server.store import tables
 from authz_server.store.transaction import Tx
+from sayso.report import OUTCOMES
 from sayso.revision import title_in
 from sayso.strict_json import Object
 from sayso_cli import operating, options, output
@@ -82,15 +83,13 @@ def revoke(config: Config, approval_id: str, comment: str | None, as_json: bool)
         approval = states.revoke(
             tx, _named(tx, approval_id), "operator", comment and output.printable(comment)
         )
+    is_unknown = approval.state == "claimed" or approval.was_voided_by_a_restore
     said = f"It is {approval.state}."
-    if approval.state == "claimed":
+    if is_unknown:
         said = "It is stopped: no more tokens or claims, but execution may already have begun."
-    output.show(said, {"state": approval.state, "stopped": approval.stopped}, as_json=as_json)
-    raise SystemExit(
-        3
-        if approval.claimed_at and approval.state not in ("withdrawn", "superseded", "expired")
-        else 0
-    )
+    answer = {"state": "claimed" if is_unknown else approval.state, "stopped": is_unknown}
+    output.show(said, answer, as_json=as_json)
+    raise SystemExit(3 if is_unknown or approval.state in OUTCOMES else 0)
 
 
 @approvals.command()

@@ -11,7 +11,7 @@ import click
 from sqlalchemy import URL, make_url
 
 from authz_server.config import Config
-from authz_server.store import database
+from authz_server.store import database, libpq
 from sayso import ConfigError
 from sayso_cli import operating, options, output
 
@@ -56,9 +56,13 @@ def _copy_sqlite(url: URL, file: Path) -> None:
 def _dump_postgresql(url: URL, file: Path) -> None:
     if not (program := shutil.which("pg_dump")):
         raise ConfigError("This needs pg_dump, of your PostgreSQL's version or a later one.")
+    from psycopg.conninfo import make_conninfo  # part of the `postgres` extra
+
+    where = libpq.parameters(url.render_as_string(hide_password=False))
     # The password goes by the environment, since anyone can read a command line.
-    target = url._replace(drivername="postgresql", password=None).render_as_string()
-    environment = {**os.environ, **({"PGPASSWORD": str(url.password)} if url.password else {})}
+    password = where.pop("password", None)
+    environment = {**os.environ, **({"PGPASSWORD": password} if password else {})}
+    target = make_conninfo(**where)
     command = [program, "--format=custom", "--no-password", f"--file={file}", f"--dbname={target}"]
     dumped = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)  # noqa: S603
     if dumped.returncode:

@@ -37,6 +37,7 @@ def add(
     if name in config.resources:
         raise Invalid(f"A resource is called {name}. Choose another name.")
     with config_editing.editing(operating.config_file()) as edit:
+        edit.check_env_file_is_new(name)
         key = edit.new_key(name)
         table = {
             "keys": [config_editing.public_file(key)],

@@ -31,6 +31,7 @@ def add(
         raise Invalid(f"A client is called {name}. Choose another name.")
     url, named = configured_url("--url", url), list(dict.fromkeys(types))
     with config_editing.editing(operating.config_file()) as edit:
+        edit.check_env_file_is_new(name)
         key = edit.new_key(name)
         edit.add_table(
             "resources",

@@ -14,7 +14,7 @@ from authz_server.oauth.endpoint import error_response
 from authz_server.refusal import Refusal
 from authz_server.server import Server
 from consent_ui import routes as consent
-from sayso import web
+from sayso import urls, web
 from sayso_cli.hosting import logs
 
 log = logging.getLogger("sayso")
@@ -57,6 +57,8 @@ class Front:
             await send(message)
 
         is_full = self._open - self._server.wakeups.count >= MAX_AT_WORK
+        # Or a replica would be restarted for being busy. Answering it costs nothing.
+        is_full = is_full and scope["path"] != urls.path_of(self._server.config.issuer) + "/healthz"
         self._open += 1
         try:
             await (error_response(_overloaded()) if is_full else self._routes)(

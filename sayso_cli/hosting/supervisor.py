@@ -39,6 +39,12 @@ def run(
                 workers[index] = start(index)
             elif number and each.pid:
                 os.kill(each.pid, number)
+    _stop(workers, sockets)
+
+
+def _stop(workers: list[BaseProcess], sockets: list[socket.socket]) -> None:
+    for listening in sockets:  # so that a proxy is refused, and tries another replica
+        listening.close()
     for each in workers:
         each.terminate()
     for each in workers:
