@@ -57,7 +57,10 @@ class Server:
         self.nonces = Nonces(config.signing_keys, config.issuer) if config.dpop_nonces else None
 
     async def transact(self, event: str, trail: Trail, work: Callable[[Tx], T]) -> T:
-        """Run `work` as one transaction. A `Refusal` commits, with its audit row, and is raised."""
+        """Run `work` as one transaction. A `Refusal` commits, with its audit row, and is raised.
+
+        `work` may be rolled back and run again, so it must change nothing outside the database.
+        """
 
         def attempt(db: Connection) -> tuple[Tx, T | Refusal]:
             tx = Tx(db, self.config, self.clock(), trail)
@@ -66,7 +69,6 @@ class Server:
             except Refusal as refusal:
                 if self._is_worth_a_row(tx, refusal):
                     tx.audit(event, refusal.code, refusal.description)
-                refusal.needs_audit = False
                 return _finished(tx, refusal.status), refusal
             return _finished(tx), result
 
@@ -79,6 +81,7 @@ class Server:
         for _, mail_waiting in self.workers if tx.has_mail else ():
             mail_waiting.set()
         if isinstance(outcome, Refusal):
+            outcome.needs_audit = False
             raise outcome
         return outcome
 

@@ -25,6 +25,7 @@ MAX_BYTES = 16 * 1024
 MAX_TEXT_CLAIM = 2048
 
 _REGISTRY = jws.JWSRegistry(algorithms=["ES256", "PS256", "RS256", "Ed25519"])
+_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
 
 
 @dataclass(frozen=True)
@@ -125,9 +126,10 @@ def parse(token: str, what: str, max_bytes: int = MAX_BYTES) -> Unverified:
 
 def sign(key: SigningKey, kind: str, claims: Mapping[str, Any], *, embed_key: bool = False) -> str:
     named_by = {"jwk": key.public_jwk} if embed_key else {"kid": key.kid}
-    header = {"alg": "ES256", "typ": kind, **named_by}
-    payload = json.dumps(claims, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
-    return jws.serialize_compact(header, payload.encode(), key.key, registry=_REGISTRY)
+    parts = ({"alg": "ES256", "typ": kind, **named_by}, claims)
+    signed_part = ".".join(base64url(_encode(part).encode()) for part in parts)
+    signature = _REGISTRY.get_alg("ES256").sign(signed_part.encode(), key.key)
+    return f"{signed_part}.{base64url(signature)}"
 
 
 def base64url(raw: bytes) -> str:

@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import bindparam, insert, select
 
@@ -30,15 +31,12 @@ _CODE_ALPHABET = "23456789BCDFGHJKMNPQRSTVWXZ"
 
 _PROPOSAL = ("resource", "identifier", "type", "tenant")
 _OF_THE_PROPOSAL = Prepared(
-    select(approvals.c.id, approvals.c.revision).filter_by(
+    select(approvals.c.id, approvals.c.revision, approvals.c.fingerprint).filter_by(
         **{it: bindparam(it) for it in _PROPOSAL}
     )
 )
 _ADD_APPROVAL = Prepared(insert(approvals))
 _ADD_REVISION = Prepared(insert(revisions))
-_HAS_REVISION = Prepared(
-    select(revisions.c.fingerprint).filter_by(fingerprint=bindparam("fingerprint"))
-)
 
 
 @dataclass(frozen=True)
@@ -59,19 +57,20 @@ def ask(tx: Tx, asked: Ask) -> Approval:
     revision = asked.revision
     lock(tx.db, "proposal", revision.resource, revision.type, revision.identifier)
     reports.lock_revision(tx, revision.fingerprint)
-    if approval := _approval_to_join(tx, revision):
+    of_the_proposal = _OF_THE_PROPOSAL.all(tx.db, **{it: getattr(revision, it) for it in _PROPOSAL})
+    was_asked_for = any(each.fingerprint == revision.fingerprint for each in of_the_proposal)
+    if was_asked_for and (approval := _approval_to_join(tx, revision)):
         _check_hint_fits(tx, approval, asked)
         tx.audit("ask", "joined")
         return approval
     _refuse_if_reported(tx, revision)
-    _supersede_other_revisions(tx, revision)
+    _supersede_other_revisions(tx, revision, of_the_proposal)
     approval = _draft(tx, asked)
     requester = requester_of(tx, revision)
     _check_someone_can_approve(tx, approval, asked, requester)
-    stored = _HAS_REVISION.queue(tx.db, fingerprint=revision.fingerprint)
-    # Last of all that is waited for, since many requests queue for the counters that it locks.
+    # Last of the checks, since many requests queue for the counters that it locks.
     fatigue.check_may_prompt(tx, approval, requester)
-    if not stored():
+    if not was_asked_for:
         _store_revision(tx, revision, asked.signed_revision)
     _store(tx, approval)
     notices.announce(tx, approval)
@@ -106,9 +105,8 @@ def _refuse_if_reported(tx: Tx, revision: Revision) -> None:
         raise Refusal("access_denied", description, members={"reason": state})
 
 
-def _supersede_other_revisions(tx: Tx, revision: Revision) -> None:
+def _supersede_other_revisions(tx: Tx, revision: Revision, others: list[Any]) -> None:
     """Seeing a later revision voids the earlier ones, even if their reports are still to come."""
-    others = _OF_THE_PROPOSAL.all(tx.db, **{it: getattr(revision, it) for it in _PROPOSAL})
     if any(other.revision > revision.revision for other in others):
         description = "The proposal has a later revision."
         raise Refusal("access_denied", description, members={"reason": "superseded"})

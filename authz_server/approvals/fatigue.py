@@ -12,9 +12,9 @@ from authz_server.store.transaction import Tx
 from sayso.storage.prepared import Prepared
 
 _PAUSED_UNTIL = Prepared(
-    select(denial_runs.c.paused_until).filter_by(
-        client_id=bindparam("client_id"), audience=bindparam("audience")
-    )
+    select(denial_runs.c.paused_until)
+    .filter_by(client_id=bindparam("client_id"), audience=bindparam("audience"))
+    .where(denial_runs.c.paused_until > bindparam("now"))
 )
 _COUNT_DENIAL = text("""
     INSERT INTO denial_runs (client_id, audience, denials, paused_until)
@@ -25,10 +25,7 @@ _COUNT_DENIAL = text("""
 
 
 def check_may_prompt(tx: Tx, approval: Approval, requester: Person | None) -> None:
-    paused_until = _PAUSED_UNTIL.scalar(tx.db, **_run(approval))
-    if (wait := (paused_until or 0) - int(tx.now)) > 0:
-        description = f"This client is paused after a run of denials, for {wait} more seconds."
-        raise Refusal("too_many_requests", description, headers={"Retry-After": str(wait)})
+    _refuse_if_paused(tx, approval)
     client = tx.config.clients[approval.client_id]
     Throttle("prompts", (approval.client_id,), client.prompts_per_minute, 60).count(tx)
     limit = tx.config.prompts_per_approver_per_minute
@@ -50,6 +47,14 @@ def note_approval(tx: Tx, approval: Approval) -> None:
     """It ends a run of denials, but not a pause: it may have been asked for before that."""
     not_paused = denial_runs.c.paused_until <= int(tx.now)
     tx.db.execute(delete(denial_runs).filter_by(**_run(approval)).where(not_paused))
+
+
+def _refuse_if_paused(tx: Tx, approval: Approval) -> None:
+    run, now = _run(approval), int(tx.now)
+    if not _PAUSED_UNTIL.yields(tx.db, 0, **run, now=now):
+        wait = (_PAUSED_UNTIL.scalar(tx.db, **run, now=now) or now) - now
+        description = f"This client is paused after a run of denials, for {wait} more seconds."
+        raise Refusal("too_many_requests", description, headers={"Retry-After": str(wait)})
 
 
 def _run(approval: Approval) -> dict[str, str]:

@@ -25,8 +25,11 @@ def current(tx: Tx, approval_id: str) -> Approval:
 def find(tx: Tx, approval_id: str) -> Approval | None:
     """`current`, for an id that a caller gave."""
     approval = locked(tx, approval_id)
-    if approval is None:
-        return None
+    return up_to_date(tx, approval) if approval else None
+
+
+def up_to_date(tx: Tx, approval: Approval) -> Approval:
+    """`current`, for one that has just been locked."""
     approval = _expire_if_due(tx, approval)
     if approval.state in states.UNCLAIMED or approval.is_usable(tx.now):
         approval = _expire_if_due(tx, _under_todays_policy(tx, approval))

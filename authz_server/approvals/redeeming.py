@@ -45,15 +45,17 @@ class Granted:
 
 def redeem(tx: Tx, poll: Poll) -> Granted | Undecided:
     """The request is spent only once every check has passed, so a refused poll can be corrected."""
-    request = _open_request(tx, poll)
-    approval, votes = entitlement.recheck(tx, lifecycle.current(tx, request.approval_id))
+    request, approval = _open_request(tx, poll)
+    approval = lifecycle.up_to_date(tx, approval)
+    revision = revision_soon(tx, approval) if approval.is_usable(tx.now) else None
+    approval, votes = entitlement.recheck(tx, approval)
     note_in_trail(tx, approval)
     _check_asks_for_no_more(tx, poll, approval)
     if approval.state == "pending":
         return Undecided(request)
-    if not approval.is_usable(tx.now):
+    if not revision or not approval.is_usable(tx.now):
         raise _ended(approval)
-    subject, revision = _subject(request, approval, votes), revision_soon(tx, approval)
+    subject = _subject(request, approval, votes)
     if not requests.spend(tx, request):
         raise _already_redeemed()
     if approval.stated_by == "server":
@@ -75,9 +77,9 @@ def check_pace(tx: Tx, undecided: Undecided, held_for: int) -> None:
         )
 
 
-def _open_request(tx: Tx, poll: Poll) -> Request:
-    request = requests.find(tx, poll.auth_req_id)
-    if request is None or request.client_id != poll.client_id:
+def _open_request(tx: Tx, poll: Poll) -> tuple[Request, Approval]:
+    request, approval = requests.find(tx, poll.auth_req_id) or (None, None)
+    if not request or not approval or request.client_id != poll.client_id:
         raise Refusal("invalid_grant", "This client has no such auth_req_id.")
     tx.trail.approval_id = request.approval_id
     if request.pinned_key not in (None, poll.thumbprint):
@@ -86,7 +88,7 @@ def _open_request(tx: Tx, poll: Poll) -> Request:
         raise _already_redeemed()
     if request.expires_at <= tx.now:
         raise Refusal("expired_token", "The auth_req_id has expired. Ask again.")
-    return request
+    return request, approval
 
 
 def _check_asks_for_no_more(tx: Tx, poll: Poll, approval: Approval) -> None:

@@ -45,7 +45,6 @@ def accept(tx: Tx, resource: str, report: Report, signed: str) -> Approval | Non
 
 
 def last_reported(tx: Tx, revision: Revision) -> str | None:
-    state: str | None = _LAST.scalar(
-        tx.db, resource=revision.resource, fingerprint=revision.fingerprint
-    )
-    return state
+    """Seldom anything, for a revision that is being asked for."""
+    which = {"resource": revision.resource, "fingerprint": revision.fingerprint}
+    return None if _LAST.yields(tx.db, 0, **which) else str(_LAST.scalar(tx.db, **which))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, insert, select, update
 
 from authz_server.approvals.approval import Approval
-from authz_server.store.tables import outbox, requests
+from authz_server.store.tables import approvals, outbox, requests
 from authz_server.store.transaction import Tx
 from sayso.ids import digest, new_secret
 from sayso.storage.prepared import Prepared
@@ -17,12 +17,23 @@ KEPT_AFTER_EXPIRY = 7 * 86400
 _THIS = requests.c.id_hash == bindparam("wanted")
 _ADD = Prepared(insert(requests))
 _FIND = Prepared(select(requests).where(_THIS))
+_LOCK_ITS_APPROVAL = Prepared(
+    select(approvals)
+    .filter_by(id=select(requests.c.approval_id).where(_THIS).scalar_subquery())
+    .with_for_update(of=approvals)
+)
 _PACE = Prepared(
     update(requests)
     .where(_THIS, requests.c.next_poll_at <= bindparam("now"))
     .values(next_poll_at=bindparam("next"))
+    .returning(requests.c.redeemed)
 )
-_SPEND = Prepared(update(requests).where(_THIS, ~requests.c.redeemed).values(redeemed=True))
+_SPEND = Prepared(
+    update(requests)
+    .where(_THIS, ~requests.c.redeemed)
+    .values(redeemed=True)
+    .returning(requests.c.redeemed)
+)
 
 
 @dataclass(frozen=True)
@@ -72,20 +83,23 @@ def open_request(
     return auth_req_id
 
 
-def find(tx: Tx, auth_req_id: str) -> Request | None:
-    row = _FIND.first(tx.db, wanted=digest(auth_req_id))
-    return Request(**row._asdict()) if row else None
+def find(tx: Tx, auth_req_id: str) -> tuple[Request, Approval] | None:
+    """With its approval, locked but not yet brought `lifecycle.up_to_date`."""
+    approval = _LOCK_ITS_APPROVAL.queue(tx.db, wanted=(id_hash := digest(auth_req_id)))
+    if not (row := _FIND.first(tx.db, wanted=id_hash)) or not (held := approval()):
+        return None
+    return Request(**row._asdict()), Approval(**held[0]._asdict())
 
 
 def pace(tx: Tx, request: Request, quiet_for: float) -> bool:
     """Note a poll, unless it came too soon after the last one."""
     values = {"wanted": request.id_hash, "now": tx.now, "next": tx.now + quiet_for}
-    return _PACE.run(tx.db, **values) == 1
+    return request.next_poll_at <= tx.now and _PACE.yields(tx.db, 1, **values)
 
 
 def spend(tx: Tx, request: Request) -> bool:
     """True for exactly one caller, ever (CIBA §10.1.1)."""
-    return _SPEND.run(tx.db, wanted=request.id_hash) == 1
+    return _SPEND.yields(tx.db, 1, wanted=request.id_hash)
 
 
 def queue_pings(tx: Tx, approval_id: str, delay: float = 0) -> None:

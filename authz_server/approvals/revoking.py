@@ -25,8 +25,9 @@ def revoke_token(tx: Tx, client_id: str, token: AccessToken) -> Approval | None:
 
 
 def revoke_request(tx: Tx, client_id: str, auth_req_id: str) -> Approval | None:
-    if not (request := requests.find(tx, auth_req_id)):
+    if not (found := requests.find(tx, auth_req_id)):
         return None
+    request, _ = found
     _check_owner(client_id, request.client_id)
     return _revoke_approval(tx, request.approval_id)
 

@@ -9,20 +9,16 @@ from sayso.storage.prepared import Prepared
 _FIND = Prepared(select(disabled_clients).filter_by(client_id=bindparam("client_id")))
 
 
-def look_up(tx: Tx, client_id: str) -> None:
-    """Once in a transaction, and never remembered past it."""
-    if client_id not in tx.kill_switches:
-        tx.kill_switches[client_id] = _FIND.queue(tx.db, client_id=client_id)
-
-
 def is_enabled(tx: Tx, client_id: str) -> bool:
-    look_up(tx, client_id)
-    return client_id in tx.config.clients and not tx.kill_switches[client_id]()
+    """Read once in a transaction, and never remembered past it."""
+    if client_id not in tx.enabled_clients:
+        tx.enabled_clients[client_id] = _FIND.yields(tx.db, 0, client_id=client_id)
+    return client_id in tx.config.clients and tx.enabled_clients[client_id]
 
 
 def set_disabled(tx: Tx, client_id: str, disabled: bool) -> None:
     tx.db.execute(delete(disabled_clients).where(disabled_clients.c.client_id == client_id))
-    tx.kill_switches.pop(client_id, None)
+    tx.enabled_clients.pop(client_id, None)
     if disabled:
         tx.db.execute(insert(disabled_clients).values(client_id=client_id))
     else:  # enabling also ends a pause

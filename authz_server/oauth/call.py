@@ -11,7 +11,6 @@ from authz_server.directory import clients
 from authz_server.oauth.client_auth import FormRequest, Party, invalid_client
 from authz_server.refusal import Refusal, refusing_as
 from authz_server.server import Server
-from authz_server.store.tables import replays
 from authz_server.store.throttle import Throttle
 from authz_server.store.transaction import Tx
 from sayso import dpop, web
@@ -87,22 +86,19 @@ class Call:
 
     async def transact(self, work: Callable[[Tx], T]) -> T:
         """Finish authenticating, then do `work`, in one transaction."""
+        unspent, self._unspent = self._unspent, []
 
         def admitted(tx: Tx) -> T:
-            self._admit(tx)
+            self._admit(tx, unspent)
             return work(tx)
 
         return await self.server.transact(self.event, self.trail, admitted)
 
-    def _admit(self, tx: Tx) -> None:
-        if is_client := isinstance(self.party.registration, Client):
-            clients.look_up(tx, self.party.id)  # now, to share the next round trip
-        unspent, self._unspent = self._unspent, []
-        new = replays.spend_all(tx.db, [once for once, _ in unspent]) if unspent else set()
-        for once, if_replayed in unspent:
-            if once.key not in new:
-                raise if_replayed
+    def _admit(self, tx: Tx, unspent: list[tuple[SingleUse, Refusal]]) -> None:
+        if replayed := [refusal for once, refusal in unspent if not tx.spend(once)]:
+            raise replayed[0]
         if self.party.auth_method != "private_key_jwt":
             secret_guesses(self.party.id, self.http).check(tx)
+        is_client = isinstance(self.party.registration, Client)
         if is_client and not clients.is_enabled(tx, self.party.id):
             raise invalid_client(self.oauth, "This client has been disabled.")

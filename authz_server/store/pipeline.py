@@ -26,10 +26,21 @@ _PLACEHOLDER = re.compile(r"%\((\w+)\)s|%%")
 _SUCCESS = (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK)
 
 
+# Plain SQL has no way to raise an error, but a cast that cannot succeed does.
+_ASSUMING = """WITH it AS ({}) SELECT CAST(
+    CASE count(*) WHEN {} THEN '0' ELSE 'sayso: a check failed, and its request is run again' END
+AS integer) FROM it"""
+
+
+class WrongAssumption(Exception):
+    """What `Prepared.yields` said was untrue. PostgreSQL ran nothing that was queued behind it."""
+
+
 @dataclass(eq=False, slots=True)
 class _Statement:
     sql: str
     parameters: Mapping[str, Any]
+    assumed_rows: int | None = None
     result: PGresult | None = None
 
 
@@ -41,11 +52,15 @@ class Pipeline:
         self._queued: list[_Statement] = []
         self._prepared: dict[object, bytes] = {}  # by the SQL and its parameters' types
         self._numbers = itertools.count()
+        self.may_assume = False
 
     def queue(self, sql: str, parameters: Mapping[str, Any]) -> Callable[[], Answer]:
         """Returns a way to wait for its answer."""
         self._queued.append(statement := _Statement(sql, parameters))
         return partial(self._answer, statement)
+
+    def assume(self, sql: str, parameters: Mapping[str, Any], rows: int) -> None:
+        self._queued.append(_Statement(sql, parameters, rows))
 
     def flush(self) -> None:
         if self._queued:
@@ -92,17 +107,17 @@ class Pipeline:
         if failed := [(what, it) for what, it in results if it.status not in _SUCCESS]:
             for what, _ in failed:
                 self._prepared.pop(what, None)
-            raise errors.error_from_result(failed[0][1])
+            raise _error(*failed[0])
         for what, result in results:
             if isinstance(what, _Statement):
                 what.result = result
 
     def _send(self, statement: _Statement) -> list[object]:
         """What each result to come is of: the statement, and before it perhaps its preparation."""
-        numbered, names = _with_numbers(statement.sql)
+        numbered, names = _as_sent(statement.sql, statement.assumed_rows)
         given = [statement.parameters[name] for name in names]
         values = self._values.dump_sequence(given, [PyFormat.AUTO] * len(given))
-        signature = (statement.sql, self._values.types)
+        signature = (numbered, self._values.types)
         if is_new := signature not in self._prepared:
             self._prepared[signature] = b"sayso_%d" % next(self._numbers)
             self._libpq.send_prepare(self._prepared[signature], numbered, self._values.types)
@@ -134,9 +149,18 @@ class Pipeline:
             unwatch(socket)
 
 
+def _error(what: object, result: PGresult) -> Exception:
+    error = errors.error_from_result(result)
+    was_assumed = isinstance(what, _Statement) and what.assumed_rows is not None
+    is_our_cast = was_assumed and isinstance(error, errors.InvalidTextRepresentation)
+    return WrongAssumption() if is_our_cast else error
+
+
 @cache
-def _with_numbers(sql: str) -> tuple[bytes, list[str]]:
+def _as_sent(sql: str, assumed_rows: int | None) -> tuple[bytes, list[str]]:
     """From `%(name)s` to `$1`. Only our own statements come here, and values never do."""
+    if assumed_rows is not None:
+        sql = _ASSUMING.format(sql, assumed_rows)
     names = list(dict.fromkeys(filter(None, _PLACEHOLDER.findall(sql))))
     numbered = _PLACEHOLDER.sub(lambda it: f"${names.index(it[1]) + 1}" if it[1] else "%", sql)
     return numbered.encode(), names

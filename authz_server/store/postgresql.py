@@ -1,5 +1,7 @@
 """On PostgreSQL, a transaction each: a shared one would hold row locks across requests."""
 
+import math
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,12 +11,14 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.util import greenlet_spawn
 
 from authz_server.store import libpq
-from authz_server.store.pipeline import Pipeline
+from authz_server.store.pipeline import Pipeline, WrongAssumption
 from sayso.storage.prepared import PIPELINE, as_database_error
 
 T = TypeVar("T")
 
 POOL_SIZE = 16
+# Or a client that is refused over and over would cost double, and fill PostgreSQL's log.
+_SECONDS_WITHOUT_ASSUMING = 1
 # Or a replica that dies holding a row would have all the others queue behind it.
 _TIME_LIMITS = "SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '30s'"
 
@@ -33,16 +37,23 @@ class PostgreSQL:
         )
         event.listen(self._engine.sync_engine, "connect", _set_up)
         event.listen(self._engine.sync_engine, "before_cursor_execute", _keep_in_order)
+        self._assumes_from = -math.inf
 
     async def run(self, work: Callable[[Connection], T], /) -> T:
-        return await greenlet_spawn(self._transact, work)
+        if time.monotonic() >= self._assumes_from:
+            try:
+                return await greenlet_spawn(self._transact, work, may_assume=True)
+            except WrongAssumption:
+                self._assumes_from = time.monotonic() + _SECONDS_WITHOUT_ASSUMING
+        return await greenlet_spawn(self._transact, work, may_assume=False)
 
     async def close(self) -> None:
         await self._engine.dispose()
 
-    def _transact(self, work: Callable[[Connection], T]) -> T:
+    def _transact(self, work: Callable[[Connection], T], *, may_assume: bool) -> T:
         with self._engine.sync_engine.begin() as db:
             pipeline: Pipeline = db.info[PIPELINE]
+            pipeline.may_assume = may_assume
             driver: Any = db.connection.driver_connection
             try:
                 result = work(db)

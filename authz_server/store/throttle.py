@@ -21,9 +21,8 @@ class Throttle:
 
     def count(self, tx: Tx) -> None:
         """Count one more, and refuse if that is too many."""
-        count = counters.count(tx.db, self._key, tx.now, self.seconds)
-        if count.hits > self.limit:
-            raise self._refusal(count.seconds_left)
+        if not counters.admit(tx.db, self._key, tx.now, self.seconds, self.limit):
+            raise self._refusal(counters.read(tx.db, self._key, tx.now).seconds_left)
 
     def check(self, tx: Tx) -> None:
         """Refuse if the limit is used up, without counting."""

@@ -1,6 +1,6 @@
 """What a piece of work is given: a connection, the configuration, the time and the audit trail."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,7 +27,7 @@ class Tx:
     config: Config
     now: float
     trail: Trail
-    kill_switches: dict[str, Callable[[], object]] = field(default_factory=dict)  # read so far
+    enabled_clients: dict[str, bool] = field(default_factory=dict)  # read so far
     # What to set going once this has committed.
     news: list[str] = field(default_factory=list)  # names for `Wakeups`
     has_mail: bool = False

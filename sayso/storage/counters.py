@@ -36,24 +36,31 @@ class Counters:
         )
         columns = self.table.c
         # One spelling serves both databases. The name is ours, never input.
-        count = text(f"""
+        count = f"""
             INSERT INTO {name} AS it (key, hits, expires_at) VALUES (:key, 1, :expires_at)
             ON CONFLICT (key) DO UPDATE SET
                 hits = CASE WHEN it.expires_at > :now THEN it.hits + 1 ELSE 1 END,
                 expires_at = CASE WHEN it.expires_at > :now
                                   THEN it.expires_at ELSE excluded.expires_at END
-            RETURNING hits, expires_at
-        """)  # noqa: S608
+        """  # noqa: S608
         read = select(columns.hits, columns.expires_at).where(
             columns.key == bindparam("key"), columns.expires_at > bindparam("now")
         )
-        self._count, self._read = Prepared(count), Prepared(read)
+        has_room = "it.expires_at <= :now OR it.hits < :limit"
+        self._count = Prepared(text(f"{count} RETURNING hits, expires_at"))
+        self._admit = Prepared(text(f"{count} WHERE {has_room} RETURNING hits"))
+        self._read = Prepared(read)
 
     def count(self, db: Connection, key: str, now: float, seconds: int) -> Count:
         """Count one more. The first opens a window of `seconds`."""
         values = {"key": key, "now": int(now), "expires_at": int(now) + seconds}
         hits, expires_at = self._count.first(db, **values)
         return Count(hits, expires_at - int(now))
+
+    def admit(self, db: Connection, key: str, now: float, seconds: int, limit: int) -> bool:
+        """The same, unless the window holds `limit` already."""
+        values = {"key": key, "now": int(now), "expires_at": int(now) + seconds, "limit": limit}
+        return self._admit.yields(db, 1, **values)
 
     def read(self, db: Connection, key: str, now: float) -> Count:
         row = self._read.first(db, key=key, now=int(now))

@@ -52,18 +52,34 @@ class Prepared:
         plan, answer = self._start(db, values)
         return lambda: plan.rows(_checked(db, plan, answer))
 
+    def yields(self, db: Connection, count: int, /, **values: Any) -> bool:
+        """Whether it returns that many rows. For a check that nearly always passes.
+
+        A pipeline says yes at once, and has the database fail the transaction there if the answer
+        is no. The work is then run again, and this time the answer is waited for.
+        """
+        if (pipeline := db.info.get(PIPELINE)) and pipeline.may_assume:
+            plan = self._plan(db, values)
+            pipeline.assume(plan.sql, plan.parameters(values), count)
+            return True
+        return len(self._execute(db, values)[0]) == count
+
     def _execute(self, db: Connection, values: Mapping[str, Any]) -> tuple[list[Any], int]:
         plan, wait = self._start(db, values)
         answer = _checked(db, plan, wait)
         return plan.rows(answer), answer.changed
 
-    def _start(
-        self, db: Connection, values: Mapping[str, Any]
-    ) -> tuple["_Plan", Callable[[], Answer]]:
+    def _plan(self, db: Connection, values: Mapping[str, Any]) -> "_Plan":
         dialect = db.dialect
         key = (dialect.driver, dialect.paramstyle, *values)
         if not (plan := self._plans.get(key)):
             plan = self._plans[key] = _Plan(self._statement, dialect, list(values))
+        return plan
+
+    def _start(
+        self, db: Connection, values: Mapping[str, Any]
+    ) -> tuple["_Plan", Callable[[], Answer]]:
+        plan = self._plan(db, values)
         if not db.in_transaction():
             db.begin()
         if pipeline := db.info.get(PIPELINE):
