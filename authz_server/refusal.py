@@ -67,6 +67,11 @@ def by_policy(description: str) -> Refusal:
     return Refusal("access_denied", description, members={"reason": "policy"})
 
 
+def unavailable(description: str) -> Refusal:
+    headers = {"Retry-After": "1"}
+    return Refusal("temporarily_unavailable", description, headers=headers, routine=True)
+
+
 @contextmanager
 def refusing_as(code: str) -> Iterator[None]:
     """Give unacceptable input the error code that its place in the protocol calls for."""

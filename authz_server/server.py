@@ -16,7 +16,7 @@ from authz_server.config import Config
 from authz_server.delivery import pings
 from authz_server.delivery.notifications import Notifier
 from authz_server.delivery.wakeups import Wakeups, decided_lately
-from authz_server.refusal import Refusal
+from authz_server.refusal import Refusal, unavailable
 from authz_server.store import tables
 from authz_server.store.database import UNAVAILABLE, open_database
 from authz_server.store.transaction import Tx
@@ -53,7 +53,7 @@ class Server:
         ]
 
     def reconfigure(self, config: Config) -> None:
-        self.config, self._has_applied_policy = config, False
+        self.config, self._configured_at, self._has_applied_policy = config, self.clock(), False
         self.nonces = Nonces(config.signing_keys, config.issuer) if config.dpop_nonces else None
 
     async def transact(self, event: str, trail: Trail, work: Callable[[Tx], T]) -> T:
@@ -63,7 +63,7 @@ class Server:
         """
 
         def attempt(db: Connection) -> tuple[Tx, T | Refusal]:
-            tx = Tx(db, self.config, self.clock(), trail)
+            tx = Tx(db, self.config, self.clock, trail, self._configured_at)
             try:
                 result = work(tx)
             except Refusal as refusal:
@@ -76,7 +76,7 @@ class Server:
             tx, outcome = await self._database.run(attempt)
         except UNAVAILABLE as failure:
             log.error("%s: the database failed: %s", trail.request_id, type(failure).__name__)
-            raise _unavailable() from None
+            raise unavailable("The server's database cannot be used just now. Try again.") from None
         self.wakeups.wake(tx.news)
         for _, mail_waiting in self.workers if tx.has_mail else ():
             mail_waiting.set()
@@ -157,10 +157,3 @@ def _forget_expired_rows(tx: Tx) -> None:
         tables.requests.c.forget_at,
     ):
         forget_expired(tx.db, column, tx.now)
-
-
-def _unavailable() -> Refusal:
-    description = "The server's database cannot be used just now. Try again."
-    return Refusal(
-        "temporarily_unavailable", description, headers={"Retry-After": "1"}, routine=True
-    )

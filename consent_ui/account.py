@@ -4,7 +4,7 @@ import segno
 from markupsafe import Markup
 from starlette.responses import Response
 
-from authz_server.directory import invitations, passkeys, sessions
+from authz_server.directory import invitations, passkeys, people, sessions
 from authz_server.directory.sessions import Origin, Session
 from authz_server.refusal import Refusal
 from authz_server.store.transaction import Tx
@@ -64,6 +64,7 @@ async def enrol(visit: Visit) -> Response:
 
     def enrol_and_sign_in(tx: Tx) -> str:
         person = invitations.invitee(tx, secret)
+        people.hold(tx, person.id)
         passkey = ceremonies.verify_enrolment(tx, visit, person)
         passkeys.check_can_add(tx, passkey)
         invitations.spend(tx, secret)

@@ -99,7 +99,7 @@ async def _confirm_password(visit: Visit) -> bool:
     if "password" not in visit.form:
         return False
     person = await visit.signed_in(lambda _, session: session.person)
-    return await check_password(visit, person.username) == person.id
+    return await check_password(visit, person.username, then=lambda _, it: it) == person.id
 
 
 def _decision(form: dict[str, str]) -> str:

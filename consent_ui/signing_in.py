@@ -1,7 +1,7 @@
 """Signing in with a password or a passkey, and signing out."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from starlette.responses import Response
 
@@ -30,9 +30,10 @@ async def sign_in(visit: Visit) -> Response:
         if "credential" in visit.form:
             visit.secret = await visit.transact(lambda tx: _with_passkey(tx, visit))
         else:
-            person_id = await check_password(visit, visit.form.get("username", ""))
-            visit.secret = await visit.transact(
-                lambda tx: visit.start_session(tx, person_id, Origin("pwd"))
+            visit.secret = await check_password(
+                visit,
+                visit.form.get("username", ""),
+                then=lambda tx, person_id: visit.start_session(tx, person_id, Origin("pwd")),
             )
     except Refusal as refusal:
         return await show_form(visit, refusal)
@@ -42,21 +43,21 @@ async def sign_in(visit: Visit) -> Response:
 def _with_passkey(tx: Tx, visit: Visit) -> str:
     passkey = ceremonies.verify_assertion(tx, visit, ceremonies.SIGN_IN, None).passkey
     person = people.by_id(tx, passkey.person_id)
-    tx.trail.person_id = passkey.person_id
+    tx.trail.person_id, tx.trail.tenant = passkey.person_id, person.tenant if person else None
     if not person or person.disabled:
         raise Refusal("access_denied", "That account is not set up to approve here.")
     return visit.start_session(tx, person.id, Origin("pop", passkey_id=passkey.id))
 
 
-async def check_password(visit: Visit, username: str) -> str:
-    """The id of the person whose password the form holds."""
+async def check_password(visit: Visit, username: str, then: Callable[[Tx, str], str]) -> str:
+    """If the form holds their password, do `then` with their id, while it still is theirs."""
     password, address = visit.form.get("password", ""), web.address_of(visit.request)
     if max(len(username), len(password)) > passwords.MAX_LENGTH:
         description = f"A username or password has at most {passwords.MAX_LENGTH} characters."
         await visit.transact(Refusal("invalid_request", description).throw)
     guess = await visit.transact(lambda tx: passwords.begin_guess(tx, username, address))
     right = await guess.is_right(password)
-    return await visit.transact(lambda tx: guess.settle(tx, right))
+    return await visit.transact(lambda tx: then(tx, guess.settle(tx, right)))
 
 
 async def sign_out(visit: Visit) -> Response:

@@ -98,7 +98,8 @@ class Visit:
         """Check the session and do `work`, in one transaction."""
 
         def with_session(tx: Tx) -> T:
-            self.session = sessions.find(tx, self.secret)
+            find = sessions.find_and_hold if self.form else sessions.find
+            self.session = find(tx, self.secret)
             if self.session is None:
                 is_browsing = not self.form and "Authorization" not in self.request.headers
                 raise SignedOut(routine=is_browsing)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 import time
+import unicodedata
 
 _ENCODER = json.JSONEncoder(sort_keys=True)
 
@@ -29,3 +30,13 @@ def digest(*parts: object) -> str:
 
 def identity_key(issuer: str, subject: str) -> str:
     return digest("identity", issuer.removesuffix("/"), subject)
+
+
+def requester_key(issuer: str, subject: str, server: str) -> str:
+    """The `identity_key` of an `on_behalf_of`, which may spell a username of `server` any way."""
+    return identity_key(issuer, folded(subject) if issuer.removesuffix("/") == server else subject)
+
+
+def folded(name: str) -> str:
+    """A phone's keyboard capitalises names and adds spaces after them."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sayso import strict_json
 from sayso.errors import ConfigError, Invalid
-from sayso.ids import identity_key
+from sayso.ids import requester_key
 from sayso.revision import Revision
 
 
@@ -19,9 +19,11 @@ class Holder(BaseModel):
     identities: list[str]  # each an `identity_key`
     keys: list[str]  # COSE, in base64url
 
-    def is_requester_of(self, revision: Revision) -> bool:
+    def is_requester_of(self, revision: Revision, issuer: str) -> bool:
         person = revision.on_behalf_of
-        return person is not None and identity_key(person.iss, person.sub) in self.identities
+        return (
+            person is not None and requester_key(person.iss, person.sub, issuer) in self.identities
+        )
 
 
 Passkeys = dict[str, Holder]  # by username

@@ -169,7 +169,7 @@ def _pinned_name(
         raise Invalid(f"{whose} is signed by a passkey that is not pinned.")
     if passkeys[name].tenant != stated.tenant:
         raise Invalid(f"{whose} is from another tenant.")
-    if passkeys[name].is_requester_of(stated) != (receipt.approval.role is None):
+    if passkeys[name].is_requester_of(stated, receipt.issuer) != (receipt.approval.role is None):
         rule = "cannot vote" if receipt.approval.role else "alone can vote"
         raise Invalid(f"{whose} cannot count: the person that it was for {rule}.")
     return name

@@ -1,12 +1,18 @@
 """The approval's life at the server: joining, expiry, entitlement, claims and reports."""
 
 import itertools
+import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy.exc import IntegrityError
 
+from authz_server import config as configuration
+from authz_server.approvals.policy import Rule
+from authz_server.server import Server
+from sayso_cli.serving import server_app
 from tests.support.wire import Purchase, error, ok, problem, sign, signed_by_the_api
-from tests.support.world import unreachable
+from tests.support.world import unreachable, until
 
 
 def report(world, purchase, state, *, reporter=None, **changes):
@@ -361,3 +367,49 @@ def test_a_replica_with_an_older_file_leaves_a_new_type_alone(world, agent):
     world.restart_server()
 
     assert agent.state(purchase) == "pending"
+
+
+@pytest.mark.parametrize("spelling", ["ana", "Ana", " ANA"])
+def test_the_requester_cannot_vote_however_the_api_spells_their_name(world, agent, spelling):
+    proposal = signed_by_the_api(world, agent, on_behalf_of={"iss": world.issuer, "sub": spelling})
+    purchase = Purchase(proposal, ok(agent.ask(proposal)))
+
+    assert world.person("ana").post(purchase, "approve").status_code == 404
+    assert agent.state(purchase) == "pending"
+
+
+@pytest.mark.parametrize("added", ["purchase", "restock-agent"])
+def test_a_replica_that_is_yet_to_reload_ends_nothing_that_is_new_to_it(world, agent, added):
+    (old := world.folder.path / "old.toml").write_text(
+        re.sub(rf'(?<=[."]){added}(?=[]."])', "other", world.toml)
+    )
+    behind = Server(configuration.load(old, world.environment), world.clock)
+    world.callback(lambda: world.run(behind.close()))
+    purchase = agent.redeemed()
+
+    with world.intercepting("server", "/oauth/claim", lambda _, *it: server_app(behind)(*it)):
+        refused = world.api.oauth("/oauth/claim", token=purchase.token)
+    world.run(behind.sweep())
+
+    assert error(refused) == (503, "temporarily_unavailable")
+    assert agent.execute(purchase.proposal, purchase.token).status_code == 201
+
+
+@pytest.mark.postgresql_only
+def test_a_claim_that_waited_for_its_lock_past_the_deadline_is_refused(world, agent):
+    purchase = agent.redeemed()
+    world.clock.advance(890)
+    token = agent.another_token(purchase)
+    with ThreadPoolExecutor(1) as pool, world.holding("SELECT 1 FROM approvals FOR UPDATE"):
+        claim = pool.submit(world.api.oauth, "/oauth/claim", token=token)
+        until(world.waiting_for_locks)
+        world.clock.advance(11)
+
+    assert ok(claim.result()) == {"active": False, "reason": "expired"}
+
+
+def test_a_rule_that_raises_approves_nothing_and_prompts_nobody(world, agent, monkeypatch):
+    monkeypatch.setattr(Rule, "matches", lambda *_: 1 / 0)
+
+    assert error(agent.ask(ok(agent.propose(), 201))) == (500, "server_error")
+    assert world.prompts() == 0

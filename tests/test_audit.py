@@ -4,6 +4,7 @@ import logging
 
 import pytest
 
+from tests.support.authenticator import enrolled
 from tests.support.wire import error, ok, problem
 from tests.support.world import losing_replies
 
@@ -159,3 +160,14 @@ def test_every_response_has_a_request_id_of_our_making(world):
     }
 
     assert len(ids) == len(urls) and "mine" not in ids
+
+
+def test_sign_ins_and_wrong_passwords_are_filed_under_their_tenant(world):
+    passkey = enrolled(world, "bruno")
+    passkey.post("login", **passkey.sign("sign-in"))
+    world.visitor("ana", "wrong").sign_in()
+
+    rows = [row for row in world.audit("server") if row["event"] in ("sign-in", "session")]
+
+    assert {row["outcome"] for row in rows} == {"started", "ended", "access_denied"}
+    assert {row["tenant"] for row in rows} == {"acme"}

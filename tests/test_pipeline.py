@@ -8,7 +8,9 @@ from sqlalchemy import bindparam, insert, select, text
 from authz_server.store import libpq
 from authz_server.store.database import UNAVAILABLE
 from authz_server.store.tables import disabled_clients
+from authz_server.store.transaction import as_operator
 from sayso.storage.prepared import Prepared
+from tests.support.world import at_once
 
 pytestmark = pytest.mark.both_databases
 
@@ -94,3 +96,56 @@ def test_waits_are_bounded_and_a_urls_options_reach_libpq(world, run):
 
     assert shown == ["10s", "30s"]
     assert (where["options"], where["connect_timeout"]) == ("-c a=b", "3")
+    with as_operator(world.config, world.clock) as tx:
+        assert [tx.db.scalar(text(f"SHOW {each}")) for each in limits] == shown
+
+
+@pytest.mark.parametrize("is_there", [False, True])
+def test_a_check_that_fails_lets_nothing_behind_it_be_written(world, run, is_there):
+    def add_unless_blocked(db):
+        ADD.queue(db, client_id="before")
+        if FIND.yields(db, 0, client_id="block"):
+            ADD.queue(db, client_id="behind")
+            return "added"
+        return "blocked"
+
+    if is_there:
+        run(lambda db: ADD.run(db, client_id="block"))
+
+    assert run(add_unless_blocked) == ("blocked" if is_there else "added")
+    assert sorted(stored(world)) == ["before", "block" if is_there else "behind"]
+
+
+@pytest.mark.postgresql_only
+def test_one_lost_connection_has_the_idle_ones_renewed_too(world, run):
+    pid = Prepared(text("SELECT pg_backend_pid(), pg_sleep(0.2)"))
+    for each in set(at_once(*[lambda: run(pid.scalar)] * 6)):
+        world.sql("server", "SELECT pg_terminate_backend(CAST(:pid AS int), 5000)", pid=each)
+
+    with pytest.raises(UNAVAILABLE):
+        run(pid.scalar)
+
+    assert all(at_once(*[lambda: run(pid.scalar)] * 6))
+
+
+@pytest.mark.postgresql_only
+def test_a_large_answer_does_not_block_a_large_parameter_behind_it(run):
+    def work(db):
+        Prepared(text("SELECT repeat('x', 20000000)")).queue(db)
+        return Prepared(text("SELECT length(CAST(:it AS text))")).scalar(db, it="y" * 20_000_000)
+
+    assert run(work) == 20_000_000
+
+
+@pytest.mark.postgresql_only
+def test_a_statement_is_prepared_anew_once_its_table_has_changed(world, run):
+    world.sql("server", "CREATE TABLE changing (number int)")
+    world.callback(world.sql, "server", "DROP TABLE changing")
+    read = Prepared(text("SELECT number FROM changing"))
+    run(read.all)
+    world.sql("server", "ALTER TABLE changing ALTER number TYPE bigint")
+
+    with pytest.raises(UNAVAILABLE):
+        run(read.all)
+
+    assert run(read.all) == []

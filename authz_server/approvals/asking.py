@@ -21,7 +21,7 @@ from authz_server.directory.people import Person
 from authz_server.refusal import Refusal, by_policy
 from authz_server.store.tables import approvals, revisions
 from authz_server.store.transaction import Tx
-from sayso.ids import identity_key, new_id
+from sayso.ids import new_id, requester_key
 from sayso.revision import Revision
 from sayso.storage.locks import lock
 from sayso.storage.prepared import Prepared
@@ -125,7 +125,8 @@ def _draft(tx: Tx, asked: Ask) -> Approval:
         rule = policy.rule_for(revision.summary)
     except NoRule as fault:
         raise by_policy(str(fault)) from None
-    on_behalf_of = identity_key(requester.iss, requester.sub) if requester else None
+    issuer = tx.config.issuer
+    on_behalf_of = requester_key(requester.iss, requester.sub, issuer) if requester else None
     return Approval(
         id=new_id("ap"),
         tenant=revision.tenant,

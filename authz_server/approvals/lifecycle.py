@@ -7,6 +7,7 @@ from sqlalchemy import select
 from authz_server.approvals import states
 from authz_server.approvals.approval import Approval, Vote, locked, revision_of, save
 from authz_server.approvals.policy import NoRule, Policy, Rule
+from authz_server.refusal import unavailable
 from authz_server.store.tables import approvals
 from authz_server.store.transaction import Tx
 from sayso.strict_json import Object
@@ -30,8 +31,10 @@ def find(tx: Tx, approval_id: str) -> Approval | None:
 
 def up_to_date(tx: Tx, approval: Approval) -> Approval:
     """`current`, for one that has just been locked."""
+    tx.catch_up()
     approval = _expire_if_due(tx, approval)
     if approval.state in states.UNCLAIMED or approval.is_usable(tx.now):
+        _check_is_not_ahead_of_us(tx, approval)
         approval = _expire_if_due(tx, _under_todays_policy(tx, approval))
     return approval
 
@@ -48,7 +51,8 @@ def sweep(tx: Tx, *, policy_too: bool) -> int:
     if policy_too:
         policies, columns = tx.config.policies, approvals.c
         versions = [policy.version for policy in policies.values()]
-        stale |= columns.type.in_(policies) & columns.policy_version.not_in(versions)
+        is_outdated = columns.type.in_(policies) & columns.policy_version.not_in(versions)
+        stale |= is_outdated & (columns.created_at <= tx.configured_at)
     query = select(approvals.c.id).where(approvals.c.state.in_(states.UNCLAIMED), stale)
     ids = tx.db.scalars(query.limit(SWEEP_BATCH).with_for_update(skip_locked=True)).all()
     for approval_id in ids:
@@ -71,6 +75,14 @@ def _expire_if_due(tx: Tx, approval: Approval) -> Approval:
     if approval.state in states.UNCLAIMED and approval.deadline <= tx.now:
         return states.move(tx, approval, "expired")
     return approval
+
+
+def _check_is_not_ahead_of_us(tx: Tx, approval: Approval) -> None:
+    """A type or a client that we lack was removed, unless it came after we read the file."""
+    if approval.created_at > tx.configured_at and not (
+        approval.type in tx.config.policies and approval.client_id in tx.config.clients
+    ):
+        raise unavailable("This replica has an older configuration than the request. Try again.")
 
 
 def _under_todays_policy(tx: Tx, approval: Approval) -> Approval:

@@ -9,6 +9,7 @@ from authz_server.directory.people import Person
 from authz_server.integrations import Channel
 from authz_server.store.tables import outbox
 from authz_server.store.transaction import Tx
+from sayso.ids import folded
 from sayso.strict_json import Object
 
 REMIND_AFTER = 0.75  # of the time to decide
@@ -78,7 +79,7 @@ def _still_awaited(tx: Tx, approval: Approval, found: list[Person | None]) -> li
 def _is_routed(channel: Channel, approval: Approval, person: Person | None) -> bool:
     if not channel.roles and not channel.people:
         return True
-    is_listed = person is not None and person.username in map(people.folded, channel.people)
+    is_listed = person is not None and person.username in map(folded, channel.people)
     return is_listed or approval.role in channel.roles
 
 

@@ -140,8 +140,16 @@ class Policy:
 
 
 def _spelled_out(rule: Rule) -> Object:
+    """Part of the stored format. A key that is added later must count only where it is set."""
     when = {
-        field: {name: str(value) if name in COMPARISONS else value for name, value in test}
+        field: {name: _as_text(value) for name, value in test if value is not None}
         for field, test in rule.when.items()
     }
-    return {**dict(rule), "when": when}
+    keys = ("role", "person", "count", "method", "decide_within", "valid_for")
+    return {"when": when, **{name: getattr(rule, name) for name in keys}}
+
+
+def _as_text(value: object) -> object:
+    if isinstance(value, Money):
+        return value.to_json()
+    return f"{value:f}" if isinstance(value, Decimal) else value

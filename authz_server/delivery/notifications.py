@@ -45,8 +45,8 @@ class Notifier:
 
     async def _fan_out(self, message: Message) -> None:
         def fan_out(tx: Tx) -> None:
-            outbox.remove(tx.db, message)  # with its copies, so that a crash cannot double them
             approval = lifecycle.current(tx, message.payload["approval_id"])
+            outbox.remove(tx.db, message)  # with its copies, so that a crash cannot double them
             if approval.state == "pending":
                 notices.fan_out(tx, approval, message.payload["event"])
 

@@ -13,6 +13,7 @@ from authz_server.refusal import Refusal
 from authz_server.store import tables
 from authz_server.store.throttle import Throttle
 from authz_server.store.transaction import Tx
+from sayso.ids import folded
 
 MAX_LENGTH = 1024
 WINDOW = 15 * 60
@@ -40,8 +41,15 @@ class Guess:
 
     def settle(self, tx: Tx, right: bool) -> str:
         """The person's id if the password was right. Only wrong guesses stay counted."""
-        tx.trail.person_id = self.person_id
-        if not right or not self.person_id:
+        if self.person_id:
+            tx.trail.person_id, tx.trail.tenant = (
+                self.person_id,
+                people.tenant_of(tx, self.person_id),
+            )
+            people.hold(tx, self.person_id)
+        # Read again, since they may have been reset or disabled while we were hashing.
+        is_still_theirs = _stored(tx, id=self.person_id)[1] == self.stored_hash
+        if not (right and is_still_theirs and self.person_id):
             raise Refusal("access_denied", "The username or the password is wrong.", status=401)
         for throttle in self.throttles:
             throttle.refund(tx)
@@ -49,7 +57,7 @@ class Guess:
 
 
 def begin_guess(tx: Tx, username: str, address: str) -> Guess:
-    name = people.folded(username)
+    name = folded(username)
     # Narrowest first, so that one address cannot use up a person's allowance and lock them out.
     throttles = [
         Throttle("wrong passwords", (name, address), 10, WINDOW),
@@ -58,10 +66,15 @@ def begin_guess(tx: Tx, username: str, address: str) -> Guess:
     ]
     for throttle in throttles:
         throttle.count(tx)
+    return Guess(*_stored(tx, username=name), throttles)
+
+
+def _stored(tx: Tx, **which: str | None) -> tuple[str | None, str | None]:
+    """An enabled person's id, and the hash of their password."""
     columns = tables.people.c
-    query = select(columns.id, columns.password_hash).filter_by(username=name, disabled=False)
+    query = select(columns.id, columns.password_hash).filter_by(**which, disabled=False)
     person_id, stored_hash = tx.db.execute(query).first() or (None, None)
-    return Guess(person_id, stored_hash, throttles)
+    return person_id, stored_hash
 
 
 def _verify(stored_hash: str | None, password: str) -> bool:

@@ -1,7 +1,6 @@
 """The people who approve: who they are, and what roles they hold today."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
@@ -21,8 +20,9 @@ from authz_server.store.tables import (
 )
 from authz_server.store.transaction import Tx
 from sayso.errors import Invalid
-from sayso.ids import identity_key, new_id
+from sayso.ids import folded, identity_key, new_id
 from sayso.revision import ERASED
+from sayso.storage.locks import lock
 from sayso.storage.prepared import Prepared
 
 # No "@", ":" or "{", so that a login_hint can be read in only one way.
@@ -53,9 +53,12 @@ class Person:
     identities: frozenset[str]  # each an `identity_key`
 
 
-def folded(name: str) -> str:
-    """A phone's keyboard capitalises names and adds spaces after them."""
-    return unicodedata.normalize("NFKC", name).strip().casefold()
+def hold(tx: Tx, person_id: str) -> None:
+    """Taken by whatever gives a person access or takes it away, before any other lock.
+
+    Or a reset would miss the session, passkey or vote that is being written beside it.
+    """
+    lock(tx.db, "person", person_id)
 
 
 def by_id(tx: Tx, person_id: str) -> Person | None:
@@ -76,7 +79,7 @@ def by_email(tx: Tx, tenant: str, email: str) -> Person | None:
 def by_identity(tx: Tx, issuer: str, subject: str) -> Person | None:
     issuer = issuer.removesuffix("/")
     if issuer == tx.config.issuer:
-        return _only(tx, (people.c.id == subject) | (people.c.username == subject))
+        return _only(tx, (people.c.id == subject) | (people.c.username == folded(subject)))
     linked = select(identities.c.person_id).filter_by(issuer=issuer, subject=subject)
     return _only(tx, people.c.id.in_(linked))
 
@@ -180,6 +183,8 @@ def add(
         raise Invalid("A username is up to 128 letters, digits, dots, dashes and bars.")
     if by_username(tx, username):
         raise Invalid("That username is taken.")
+    if was_erased(tx, tx.config.issuer, username):  # a revision may still name them by it
+        raise Invalid("That username was an erased person's. Choose another.")
     person_id = new_id(PERSON_ID_KIND)
     tx.db.execute(
         insert(people).values(
@@ -209,9 +214,10 @@ def set_roles(tx: Tx, person_id: str, held: Iterable[str]) -> None:
 def erase(tx: Tx, person_id: str) -> None:
     """All that says who they were. Their id stays, in votes and in the audit log."""
     set_disabled(tx, person_id, True)
-    for linked in tx.db.execute(select(identities).filter_by(person_id=person_id)).all():
-        if not was_erased(tx, linked.issuer, linked.subject):  # it may have been linked anew
-            key = identity_key(linked.issuer, linked.subject)
+    if person := by_id(tx, person_id):
+        known = select(erased_identities.c.identity_key)
+        again = tx.db.scalars(known.where(erased_identities.c.identity_key.in_(person.identities)))
+        for key in sorted(person.identities - set(again)):  # one may have been linked anew
             tx.db.execute(insert(erased_identities).values(identity_key=key))
     for table in (identities, roles):
         tx.db.execute(delete(table).filter_by(person_id=person_id))
@@ -232,6 +238,7 @@ def was_erased(tx: Tx, issuer: str, subject: str) -> bool:
 
 
 def set_disabled(tx: Tx, person_id: str, disabled: bool) -> None:
+    hold(tx, person_id)
     tx.db.execute(update(people).where(people.c.id == person_id).values(disabled=disabled))
     if disabled:  # so that enabling them again does not bring an old session or link back
         for table in (invitations, sessions):

@@ -4,13 +4,14 @@ from sqlalchemy import delete, select, update
 
 from authz_server.approvals import entitlement, lifecycle, states
 from authz_server.directory import passkeys
-from authz_server.directory.people import tenant_of
+from authz_server.directory.people import hold, tenant_of
 from authz_server.store.tables import approvals, invitations, people, sessions, votes
 from authz_server.store.transaction import Tx
 
 
 def reset(tx: Tx, person_id: str) -> int:
     """Returns how many votes were taken back."""
+    hold(tx, person_id)
     for each in passkeys.of(tx, person_id):
         passkeys.remove(tx, person_id, each.id)
     for table in (sessions, invitations):

@@ -50,7 +50,8 @@ def start(tx: Tx, person_id: str, origin: Origin, device: str) -> str:
             **vars(origin),
         )
     )
-    tx.audit("session", "started", origin.amr, person_id=person_id, credential=origin.passkey_id)
+    whose = {"person_id": person_id, "tenant": people.tenant_of(tx, person_id)}
+    tx.audit("session", "started", origin.amr, **whose, credential=origin.passkey_id)
     return secret
 
 
@@ -64,6 +65,13 @@ def find(tx: Tx, secret: str) -> Session | None:
         return None
     tx.trail.person_id, tx.trail.tenant = person.id, person.tenant
     return _session(row, person)
+
+
+def find_and_hold(tx: Tx, secret: str) -> Session | None:
+    """For acting in its name. A reset either ends it first, or sees what was done."""
+    if session := find(tx, secret):
+        people.hold(tx, session.person.id)
+    return session and find(tx, secret)
 
 
 def of(tx: Tx, person: people.Person) -> list[Session]:
@@ -86,7 +94,7 @@ def _end(tx: Tx, **which: str) -> None:
     if person_id := tx.db.scalar(
         delete(sessions).filter_by(**which).returning(sessions.c.person_id)
     ):
-        tx.audit("session", "ended", person_id=person_id)
+        tx.audit("session", "ended", person_id=person_id, tenant=people.tenant_of(tx, person_id))
 
 
 def _session(row: Row[*tuple[Any, ...]], person: people.Person) -> Session:

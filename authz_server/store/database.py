@@ -14,6 +14,7 @@ from typing import Any, Protocol, TypeVar
 from sqlalchemy import Connection, Engine, create_engine, event
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
+from authz_server.store import libpq
 from sayso.errors import ConfigError
 from sayso.storage.migrate import is_current
 from sayso.storage.migrate import migrate as run_migrations
@@ -45,7 +46,7 @@ def open_database(url: str) -> Database:
         return _SQLite(url)
     from authz_server.store.postgresql import PostgreSQL  # it needs the `postgres` extra
 
-    return PostgreSQL(url, WAIT_SECONDS)
+    return PostgreSQL(url)
 
 
 def migrate(url: str) -> None:
@@ -67,7 +68,8 @@ def check_is_current(url: str) -> None:
 
 def blocking_engine(url: str) -> Engine:
     try:
-        engine = create_engine(url, hide_parameters=True)
+        driver_options = {} if url.startswith("sqlite") else libpq.parameters(url)
+        engine = create_engine(url, hide_parameters=True, connect_args=driver_options)
     except ImportError:
         raise ConfigError(
             "PostgreSQL needs its driver: install Sayso's 'postgres' extra."

@@ -12,6 +12,8 @@ _DEFAULTS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "30000",
 }
+# Or a process that dies holding a row would have all the others queue behind it.
+TIME_LIMITS = "SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '30s'"
 
 
 def parameters(database_url: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from typing import Any
 
 from psycopg import AsyncConnection, OperationalError, errors
 from psycopg.adapt import PyFormat, Transformer
-from psycopg.pq import ExecStatus, TransactionStatus
+from psycopg.pq import ConnStatus, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 from sqlalchemy.util import await_
 
@@ -26,6 +26,8 @@ _PLACEHOLDER = re.compile(r"%\((\w+)\)s|%%")
 _SUCCESS = (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK)
 
 
+# A migration changed a column's type, or something dropped our prepared statements.
+_OUTDATED = (errors.FeatureNotSupported, errors.InvalidSqlStatementName)
 # Plain SQL has no way to raise an error, but a cast that cannot succeed does.
 _ASSUMING = """WITH it AS ({}) SELECT CAST(
     CASE count(*) WHEN {} THEN '0' ELSE 'sayso: a check failed, and its request is run again' END
@@ -53,6 +55,10 @@ class Pipeline:
         self._prepared: dict[object, bytes] = {}  # by the SQL and its parameters' types
         self._numbers = itertools.count()
         self.may_assume = False
+
+    @property
+    def is_closed(self) -> bool:
+        return self._libpq.status == ConnStatus.BAD
 
     def queue(self, sql: str, parameters: Mapping[str, Any]) -> Callable[[], Answer]:
         """Returns a way to wait for its answer."""
@@ -107,7 +113,9 @@ class Pipeline:
         if failed := [(what, it) for what, it in results if it.status not in _SUCCESS]:
             for what, _ in failed:
                 self._prepared.pop(what, None)
-            raise _error(*failed[0])
+            if isinstance(error := _error(*failed[0]), _OUTDATED):
+                self._prepared.clear()
+            raise error
         for what, result in results:
             if isinstance(what, _Statement):
                 what.result = result
@@ -125,14 +133,12 @@ class Pipeline:
         return [signature, statement] if is_new else [statement]
 
     async def _receive(self) -> list[PGresult]:
-        loop, results = asyncio.get_running_loop(), list[PGresult]()
-        while self._libpq.flush():
-            await self._ready(loop.add_writer, loop.remove_writer)
-            self._libpq.consume_input()
+        results = list[PGresult]()
+        while self._libpq.flush():  # reading too, or it may be waiting for room to answer in
+            await self._ready(or_writable=True)
         while True:
             while self._libpq.is_busy():
-                await self._ready(loop.add_reader, loop.remove_reader)
-                self._libpq.consume_input()
+                await self._ready()
             if result := self._libpq.get_result():
                 if result.status == ExecStatus.PIPELINE_SYNC:
                     return results
@@ -140,13 +146,24 @@ class Pipeline:
             elif self._libpq.transaction_status == TransactionStatus.UNKNOWN:
                 raise OperationalError("The connection was lost.")
 
-    async def _ready(self, watch: Callable[..., None], unwatch: Callable[[int], bool]) -> None:
-        ready, socket = asyncio.get_running_loop().create_future(), self._libpq.socket
-        watch(socket, lambda: None if ready.done() else ready.set_result(None))
+    async def _ready(self, *, or_writable: bool = False) -> None:
+        loop, socket = asyncio.get_running_loop(), self._libpq.socket
+        ready = loop.create_future()
+        loop.add_reader(socket, _wake, ready)
+        if or_writable:
+            loop.add_writer(socket, _wake, ready)
         try:
             await ready
         finally:
-            unwatch(socket)
+            loop.remove_reader(socket)
+            if or_writable:
+                loop.remove_writer(socket)
+        self._libpq.consume_input()
+
+
+def _wake(ready: asyncio.Future[None]) -> None:
+    if not ready.done():
+        ready.set_result(None)
 
 
 def _error(what: object, result: PGresult) -> Exception:

@@ -1,74 +1,118 @@
 """On PostgreSQL, a transaction each: a shared one would hold row locks across requests."""
 
+import asyncio
 import math
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import psycopg
-from sqlalchemy import Connection, event
+from sqlalchemy import Connection, NullPool, event
 from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.util import greenlet_spawn
 
 from authz_server.store import libpq
+from authz_server.store.database import WAIT_SECONDS, Overloaded
 from authz_server.store.pipeline import Pipeline, WrongAssumption
 from sayso.storage.prepared import PIPELINE, as_database_error
 
 T = TypeVar("T")
 
-POOL_SIZE = 16
+MAX_CONNECTIONS = 16
 # Or a client that is refused over and over would cost double, and fill PostgreSQL's log.
 _SECONDS_WITHOUT_ASSUMING = 1
-# Or a replica that dies holding a row would have all the others queue behind it.
-_TIME_LIMITS = "SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '30s'"
 
 
 class PostgreSQL:
-    def __init__(self, url: str, wait_seconds: int) -> None:
+    """Keeps its own connections: a checkout from SQLAlchemy's pool costs as much as a query."""
+
+    def __init__(self, url: str) -> None:
         self._engine = create_async_engine(
             url,
             hide_parameters=True,
             isolation_level="READ COMMITTED",  # what follows a lock must see what came before it
-            pool_size=POOL_SIZE,
-            max_overflow=0,
-            pool_timeout=wait_seconds,
+            poolclass=NullPool,
             # If psycopg prepared statements too, it would drop the pipeline's at each rollback.
             connect_args={**libpq.parameters(url), "prepare_threshold": None},
-        )
-        event.listen(self._engine.sync_engine, "connect", _set_up)
-        event.listen(self._engine.sync_engine, "before_cursor_execute", _keep_in_order)
+        ).sync_engine
+        event.listen(self._engine, "connect", _set_up)
+        event.listen(self._engine, "before_cursor_execute", _keep_in_order)
+        self._idle: list[Connection] = []
+        self._turns = asyncio.Semaphore(MAX_CONNECTIONS)
         self._assumes_from = -math.inf
 
     async def run(self, work: Callable[[Connection], T], /) -> T:
-        if time.monotonic() >= self._assumes_from:
-            try:
-                return await greenlet_spawn(self._transact, work, may_assume=True)
-            except WrongAssumption:
-                self._assumes_from = time.monotonic() + _SECONDS_WITHOUT_ASSUMING
-        return await greenlet_spawn(self._transact, work, may_assume=False)
+        await self._take_turn()
+        try:
+            return await greenlet_spawn(self._assuming_first, work)
+        finally:
+            self._turns.release()
 
     async def close(self) -> None:
-        await self._engine.dispose()
+        await greenlet_spawn(self._close_idle)
+
+    async def _take_turn(self) -> None:
+        try:
+            async with asyncio.timeout(WAIT_SECONDS if self._turns.locked() else None):
+                await self._turns.acquire()
+        except TimeoutError:
+            raise Overloaded from None
+
+    def _assuming_first(self, work: Callable[[Connection], T]) -> T:
+        if time.monotonic() >= self._assumes_from:
+            try:
+                return self._transact(work, may_assume=True)
+            except WrongAssumption:
+                self._assumes_from = time.monotonic() + _SECONDS_WITHOUT_ASSUMING
+        return self._transact(work, may_assume=False)
 
     def _transact(self, work: Callable[[Connection], T], *, may_assume: bool) -> T:
-        with self._engine.sync_engine.begin() as db:
-            pipeline: Pipeline = db.info[PIPELINE]
-            pipeline.may_assume = may_assume
-            driver: Any = db.connection.driver_connection
-            try:
-                result = work(db)
-                pipeline.commit()
-            except psycopg.Error as failure:
-                raise as_database_error(db, failure) from None
-            finally:
-                pipeline.discard()
-                if driver.closed and not db.invalidated:
-                    db.invalidate()
-            return result
+        db = self._idle.pop() if self._idle else self._connect()
+        pipeline: Pipeline = db.info[PIPELINE]
+        pipeline.may_assume = may_assume
+        try:
+            result = work(db)
+            pipeline.commit()
+        except psycopg.Error as failure:
+            error = as_database_error(db, failure)
+            self._recover(db, pipeline)
+            raise error from None
+        except BaseException:
+            self._recover(db, pipeline)
+            raise
+        self._idle.append(db)
+        return result
+
+    def _connect(self) -> Connection:
+        db = self._engine.connect()
+        db.begin()  # for good: the pipeline commits, and SQLAlchemy only ever rolls back
+        return db
+
+    def _recover(self, db: Connection, pipeline: Pipeline) -> None:
+        pipeline.discard()
+        try:
+            if db.invalidated or pipeline.is_closed:
+                raise ConnectionError
+            db.rollback()
+            db.begin()
+        except Exception:
+            _drop(db)
+            self._close_idle()  # if PostgreSQL has restarted, each would fail a request in turn
+        else:
+            self._idle.append(db)
+
+    def _close_idle(self) -> None:
+        while self._idle:
+            _drop(self._idle.pop())
+
+
+def _drop(db: Connection) -> None:
+    db.invalidate()
+    db.close()
 
 
 def _set_up(connection: Any, record: Any) -> None:
-    connection.cursor().execute(_TIME_LIMITS)
+    connection.cursor().execute(libpq.TIME_LIMITS)
     connection.commit()
     record.info[PIPELINE] = Pipeline(connection.driver_connection)
 

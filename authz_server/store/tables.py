@@ -59,7 +59,7 @@ identities = Table(
     Column("person_id", ForeignKey("people.id"), nullable=False, index=True),
 )
 
-# Those of erased people, so that signing in again does not make them a new, enabled person.
+# Those of erased people, so that nobody signs in as one, or inherits what was asked in their name.
 erased_identities = Table(
     "erased_identities",
     metadata,

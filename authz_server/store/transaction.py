@@ -1,5 +1,6 @@
 """What a piece of work is given: a connection, the configuration, the time and the audit trail."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, text
 
 from authz_server.config import Config
-from authz_server.store import tables
+from authz_server.store import libpq, tables
 from authz_server.store.database import blocking_engine
 from sayso.clock import Clock
 from sayso.ids import new_id
@@ -25,13 +26,22 @@ _NEWS_AT_ONCE = 200  # a notification holds 8,000 bytes
 class Tx:
     db: Connection
     config: Config
-    now: float
+    clock: Clock
     trail: Trail
+    configured_at: float = math.inf  # when `config` was read, if another replica's may be newer
+    now: float = field(init=False)
     enabled_clients: dict[str, bool] = field(default_factory=dict)  # read so far
     # What to set going once this has committed.
     news: list[str] = field(default_factory=list)  # names for `Wakeups`
     has_mail: bool = False
     _entries: list[Object] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """After a wait for a lock, which a deadline may not have outlasted."""
+        self.now = self.clock()
 
     def audit(self, event: str, outcome: str, detail: str | None = None, **facts: Any) -> None:
         self._entries.append(entry(self.now, self.trail, event, outcome, detail) | facts)
@@ -58,7 +68,9 @@ def as_operator(
     try:
         with engine.connect().execution_options(reads_only=not writes) as db:
             db.begin()
-            yield (tx := Tx(db, config, clock(), Trail(new_id("cmd"))))
+            if db.dialect.name == "postgresql":
+                db.exec_driver_sql(libpq.TIME_LIMITS)
+            yield (tx := Tx(db, config, clock, Trail(new_id("cmd"))))
             if writes and commits:
                 tx.write_audit_rows()
                 tx.tell_other_replicas()

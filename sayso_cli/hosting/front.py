@@ -11,7 +11,7 @@ from authz_server import health
 from authz_server.config import Config
 from authz_server.oauth import routes as oauth
 from authz_server.oauth.endpoint import error_response
-from authz_server.refusal import Refusal
+from authz_server.refusal import unavailable
 from authz_server.server import Server
 from consent_ui import routes as consent
 from sayso import urls, web
@@ -20,6 +20,8 @@ from sayso_cli.hosting import logs
 log = logging.getLogger("sayso")
 
 MAX_AT_WORK = 512  # requests in one process, long polls apart
+
+_OVERLOADED = "The server has too much to do. Try again."
 
 Note = Callable[[str, int, float], None]
 
@@ -59,11 +61,10 @@ class Front:
         is_full = self._open - self._server.wakeups.count >= MAX_AT_WORK
         # Or a replica would be restarted for being busy. Answering it costs nothing.
         is_full = is_full and scope["path"] != urls.path_of(self._server.config.issuer) + "/healthz"
+        app = error_response(unavailable(_OVERLOADED)) if is_full else self._routes
         self._open += 1
         try:
-            await (error_response(_overloaded()) if is_full else self._routes)(
-                scope, receive, noting
-            )
+            await app(scope, receive, noting)
         finally:
             self._open -= 1
             self._finish(scope, status, time.perf_counter() - started)
@@ -75,8 +76,3 @@ class Front:
         if log.isEnabledFor(logging.INFO):
             facts = {"method": scope["method"], "route": route, "status": status}
             log.info("request", extra={"facts": facts | {"ms": round(seconds * 1000, 1)}})
-
-
-def _overloaded() -> Refusal:
-    description = "The server has too much to do. Try again."
-    return Refusal("temporarily_unavailable", description, headers={"Retry-After": "1"})

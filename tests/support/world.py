@@ -286,7 +286,7 @@ class World(ExitStack):
     @contextmanager
     def operator(self):
         with self.engines["server"].begin() as db:
-            yield (tx := Tx(db, self.config, self.clock(), Trail("test")))
+            yield (tx := Tx(db, self.config, self.clock, Trail("test")))
             tx.write_audit_rows()
 
     def command(self, *arguments, **options):
@@ -329,6 +329,15 @@ class World(ExitStack):
         with self.engines[part].begin() as db:
             result = db.execute(text(statement), parameters)
             return result.mappings().all() if result.returns_rows else None
+
+    @contextmanager
+    def holding(self, locking_statement):
+        with self.engines["server"].begin() as db:
+            db.execute(text(locking_statement))
+            yield
+
+    def waiting_for_locks(self):
+        return len(self.sql("server", "SELECT 1 FROM pg_locks WHERE NOT granted"))
 
     @contextmanager
     def without_table(self, part, name):
