@@ -5,13 +5,13 @@ Nothing read from an `Unverified` may be trusted. `verify` is the only way to ge
 
 import base64
 import binascii
-import json
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from joserfc import jws
 from joserfc.errors import JoseError
+from pydantic_core import to_json
 
 from sayso import strict_json
 from sayso.clock import SKEW
@@ -25,7 +25,6 @@ MAX_BYTES = 16 * 1024
 MAX_TEXT_CLAIM = 2048
 
 _REGISTRY = jws.JWSRegistry(algorithms=["ES256", "PS256", "RS256", "Ed25519"])
-_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,7 @@ def parse(token: str, what: str, max_bytes: int = MAX_BYTES) -> Unverified:
 def sign(key: SigningKey, kind: str, claims: Mapping[str, Any], *, embed_key: bool = False) -> str:
     named_by = {"jwk": key.public_jwk} if embed_key else {"kid": key.kid}
     parts = ({"alg": "ES256", "typ": kind, **named_by}, claims)
-    signed_part = ".".join(base64url(_encode(part).encode()) for part in parts)
+    signed_part = ".".join(base64url(to_json(part)) for part in parts)
     signature = _REGISTRY.get_alg("ES256").sign(signed_part.encode(), key.key)
     return f"{signed_part}.{base64url(signature)}"
 

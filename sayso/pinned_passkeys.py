@@ -20,10 +20,9 @@ class Holder(BaseModel):
     keys: list[str]  # COSE, in base64url
 
     def is_requester_of(self, revision: Revision, issuer: str) -> bool:
-        person = revision.on_behalf_of
-        return (
-            person is not None and requester_key(person.iss, person.sub, issuer) in self.identities
-        )
+        if not (person := revision.on_behalf_of):
+            return False
+        return requester_key(person.iss, person.sub, issuer) in self.identities
 
 
 Passkeys = dict[str, Holder]  # by username

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -24,6 +25,7 @@ MAX_TITLE = 500
 ERASED = "(erased)"
 
 _TYPE = "sayso-revision+jwt"
+_LONG_NUMBER = re.compile(rb"[0-9]{16}")
 
 Name = Annotated[str, Field(min_length=1, max_length=255)]
 Title = Annotated[str, Field(min_length=1, max_length=MAX_TITLE)]
@@ -93,6 +95,8 @@ class Revision(_Strict):
         except ValidationError as error:
             raise Invalid(f"The revision is malformed. {explain(error)[0]}.") from None
         revision._check_contents()
+        if _LONG_NUMBER.search(text):  # 1e20 is written as an integer that could not be read back
+            canonical(revision.terms)
         return revision._written_as(text.decode())
 
     @classmethod
@@ -114,7 +118,6 @@ class Revision(_Strict):
             raise Invalid("The revision's expires_at is not a real time.") from None
         if len(canonical(self.summary)) > MAX_SUMMARY_BYTES:
             raise Invalid(f"The revision's summary is larger than {MAX_SUMMARY_BYTES} bytes.")
-        canonical(self.terms)  # 1e20 is written as an integer that could not be read back
         _refuse_float_money([self.summary, self.terms])
 
     @cached_property

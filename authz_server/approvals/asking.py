@@ -1,6 +1,7 @@
 """Asking for an approval: opening a new one, or joining the one that the revision has."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +39,8 @@ _OF_THE_PROPOSAL = Prepared(
 _ADD_APPROVAL = Prepared(insert(approvals))
 _ADD_REVISION = Prepared(insert(revisions))
 
+History = Callable[[], list[Any]]
+
 
 @dataclass(frozen=True)
 class Ask:
@@ -53,11 +56,16 @@ class Ask:
     requested_expiry: int | None
 
 
-def ask(tx: Tx, asked: Ask) -> Approval:
-    revision = asked.revision
+def begin(tx: Tx, revision: Revision) -> History:
+    """Lock the revision's proposal, and send for its approvals with the next round trip."""
     lock(tx.db, "proposal", revision.resource, revision.type, revision.identifier)
     reports.lock_revision(tx, revision.fingerprint)
-    of_the_proposal = _OF_THE_PROPOSAL.all(tx.db, **{it: getattr(revision, it) for it in _PROPOSAL})
+    return _OF_THE_PROPOSAL.queue(tx.db, **{it: getattr(revision, it) for it in _PROPOSAL})
+
+
+def ask(tx: Tx, asked: Ask, begun: History | None = None) -> Approval:
+    revision = asked.revision
+    of_the_proposal = (begun or begin(tx, revision))()
     was_asked_for = any(each.fingerprint == revision.fingerprint for each in of_the_proposal)
     if was_asked_for and (approval := _approval_to_join(tx, revision)):
         _check_hint_fits(tx, approval, asked)

@@ -33,22 +33,21 @@ async def bc_authorize(call: Call) -> Object:
     stated = details.read(call, client, entry, target) if entry else None
 
     def ask(tx: Tx) -> Object:
+        begun = asking.begin(tx, stated[0]) if stated else None
         person = hint.person(tx, client.tenant)
         revision, signed = stated or (details.sign_in(call, client, person, target), None)
         tx.trail.object_id, tx.trail.fingerprint = revision.identifier, revision.fingerprint
-        approval = asking.ask(
-            tx,
-            asking.Ask(
-                revision=revision,
-                signed_revision=signed,
-                named_person=person,
-                named_role=hint.role,
-                method=_preferred_method(form),
-                scope=scope,
-                binding_message=binding_message,
-                requested_expiry=requested_expiry,
-            ),
+        asked = asking.Ask(
+            revision=revision,
+            signed_revision=signed,
+            named_person=person,
+            named_role=hint.role,
+            method=_preferred_method(form),
+            scope=scope,
+            binding_message=binding_message,
+            requested_expiry=requested_expiry,
         )
+        approval = asking.ask(tx, asked, begun)
         expires_in = _expires_in(tx, approval, requested_expiry)
         auth_req_id = requests.open_request(
             tx,

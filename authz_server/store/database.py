@@ -1,12 +1,8 @@
 """Runs each piece of work, a plain function of a connection, as one durable transaction."""
 
-import asyncio
 import os
-import queue
 import sqlite3
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -15,21 +11,15 @@ from sqlalchemy import Connection, Engine, create_engine, event
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from authz_server.store import libpq
+from authz_server.store.sqlite import SQLite
+from authz_server.store.waiting import WAIT_SECONDS, Overloaded
 from sayso.errors import ConfigError
 from sayso.storage.migrate import is_current
 from sayso.storage.migrate import migrate as run_migrations
 
 T = TypeVar("T")
-_Job = tuple[Callable[[Connection], Any], Future[Any]]
 
-MAX_GROUP = 64
-MAX_WAITING = 10_000
-WAIT_SECONDS = 10
 _HISTORY = Path(__file__).with_name("migrations"), "server_version"
-
-
-class Overloaded(Exception):
-    """More work is waiting than the database can be expected to do in time."""
 
 
 UNAVAILABLE = (SQLAlchemyError, sqlite3.Error, Overloaded)
@@ -43,7 +33,7 @@ class Database(Protocol):
 
 def open_database(url: str) -> Database:
     if url.startswith("sqlite"):
-        return _SQLite(url)
+        return SQLite(blocking_engine(url))
     from authz_server.store.postgresql import PostgreSQL  # it needs the `postgres` extra
 
     return PostgreSQL(url)
@@ -98,71 +88,3 @@ def _make_durable(driver: sqlite3.Connection, _: object) -> None:
     driver.execute(f"PRAGMA busy_timeout={WAIT_SECONDS * 1000}")
     for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
         driver.execute(f"PRAGMA {pragma}")
-
-
-class _SQLite:
-    """One writer thread. Whatever is waiting shares a commit, with a savepoint each."""
-
-    def __init__(self, url: str) -> None:
-        self._engine = blocking_engine(url)
-        self._db: Connection | None = None
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._writer = threading.Thread(target=self._write, name="sayso-writer", daemon=True)
-        self._writer.start()
-
-    async def run(self, work: Callable[[Connection], T], /) -> T:
-        if self._jobs.qsize() >= MAX_WAITING or not self._writer.is_alive():
-            raise Overloaded
-        result: Future[T] = Future()
-        self._jobs.put((work, result))
-        return await asyncio.wrap_future(result)
-
-    async def close(self) -> None:
-        self._jobs.put(None)
-        await asyncio.to_thread(self._writer.join)
-        self._engine.dispose()
-
-    def _write(self) -> None:
-        while True:
-            group = [self._jobs.get()]
-            while len(group) < MAX_GROUP and not self._jobs.empty():
-                group.append(self._jobs.get())
-            self._commit([job for job in group if job and job[1].set_running_or_notify_cancel()])
-            if None in group:
-                self._disconnect()
-                return
-
-    def _disconnect(self) -> None:
-        if self._db:
-            self._db.invalidate()  # which rolls back whatever a failed commit left open
-            self._db.close()
-        self._db = None
-
-    def _commit(self, group: list[_Job]) -> None:
-        """No caller hears a result until the commit has reached the disk."""
-        try:
-            db = self._db = self._db or self._engine.connect()
-            with db.begin():
-                outcomes = [_under_savepoint(db, work) for work, _ in group]
-        except Exception as failure:
-            self._disconnect()
-            outcomes = [(None, failure)] * len(group)
-        for (_, result), (value, error) in zip(group, outcomes, strict=True):
-            if error is None:
-                result.set_result(value)
-            else:
-                result.set_exception(error)
-
-
-def _under_savepoint(
-    db: Connection, work: Callable[[Connection], Any]
-) -> tuple[Any, Exception | None]:
-    driver: Any = db.connection.driver_connection
-    driver.execute("SAVEPOINT job")
-    try:
-        return work(db), None
-    except Exception as failure:
-        driver.execute("ROLLBACK TO job")  # if this fails too, so does the whole group
-        return None, failure
-    finally:
-        driver.execute("RELEASE job")

@@ -12,8 +12,8 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.util import greenlet_spawn
 
 from authz_server.store import libpq
-from authz_server.store.database import WAIT_SECONDS, Overloaded
 from authz_server.store.pipeline import Pipeline, WrongAssumption
+from authz_server.store.waiting import WAIT_SECONDS, Overloaded
 from sayso.storage.prepared import PIPELINE, as_database_error
 
 T = TypeVar("T")
