@@ -19,9 +19,9 @@ from pydantic import (
 )
 
 from sayso import urls
+from sayso.clock import seconds_in
 from sayso.errors import ConfigError, explain
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 MAX_DURATION_DAYS = 365
 
 
@@ -64,10 +64,9 @@ def resolve_path(value: Any, info: ValidationInfo) -> Path:
 
 
 def _seconds(value: Any) -> int:
-    found = isinstance(value, str) and re.fullmatch(r"([0-9]{1,8}) ?([smhd])", value.lower())
-    if not found:
+    if (seconds := seconds_in(value) if isinstance(value, str) else None) is None:
         raise ValueError('write a duration such as "90s", "15m", "24h" or "7d"')
-    if not 0 < (seconds := int(found[1]) * _SECONDS[found[2]]) <= MAX_DURATION_DAYS * 86400:
+    if not 0 < seconds <= MAX_DURATION_DAYS * 86400:
         raise ValueError(f"a duration is between 1s and {MAX_DURATION_DAYS}d")
     return seconds
 

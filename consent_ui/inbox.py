@@ -1,9 +1,7 @@
 """The inbox and the history."""
 
-import asyncio
 import re
 from collections.abc import Callable
-from typing import Any
 
 from starlette.responses import Response
 
@@ -30,11 +28,8 @@ async def news(visit: Visit) -> Response:
     """Answers when this person's inbox may have changed, so that the page need not wait to look."""
     person = await visit.signed_in(lambda _, session: session.person)
     audiences = [*(f"role:{each}" for each in person.roles), *person.identities]
-    left = asyncio.ensure_future(visit.request.receive())  # only the disconnection is left to come
-    with visit.server.wakeups.park(*(inbox_of(person.tenant, it) for it in audiences)) as woken:
-        either: list[asyncio.Future[Any]] = [left, woken]
-        await asyncio.wait(either, timeout=NEWS_WAIT, return_when=asyncio.FIRST_COMPLETED)
-    left.cancel()
+    inboxes = [inbox_of(person.tenant, each) for each in audiences]
+    await visit.server.wakeups.wait(inboxes, NEWS_WAIT, visit.request)
     return Response(status_code=204)
 
 

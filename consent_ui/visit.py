@@ -3,12 +3,14 @@
 import hmac
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NoReturn, TypeVar
 from urllib.parse import urlencode
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from authz_server.approvals.approval import note_attempt_on
 from authz_server.directory import sessions
 from authz_server.directory.sessions import Origin, Session
 from authz_server.refusal import Refusal, refusing_as
@@ -200,8 +202,14 @@ class Page:
             return await self.handlers[method](visit)
         except Refusal as refusal:
             if refusal.needs_audit:
-                await visit.transact(refusal.throw)
+                await visit.transact(partial(_refuse, visit, refusal))
             raise
+
+
+def _refuse(visit: Visit, refusal: Refusal, tx: Tx) -> NoReturn:
+    if (approval_id := visit.request.path_params.get("id")) and approval_id.isprintable():
+        note_attempt_on(tx, approval_id)
+    raise refusal
 
 
 def _to_sign_in(visit: Visit) -> Response:

@@ -60,6 +60,7 @@ def declare(guard: Guard, clock: Callable[[], float]) -> None:
                 title=_title(_CHANGE_ADDRESS, delivery),
                 summary={"order": delivery.id, "new_address": address},
                 terms=_terms(delivery),
+                stated_by_agent=True,  # the street is its words, and could be made to read as ours
             )
 
         def apply(self, db: Session, run: Run) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Time is seconds since the epoch, read from a clock that is passed in."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -8,6 +9,7 @@ Clock = Callable[[], float]
 # How far another machine's clock may run ahead of ours (FAPI 2.0 §5.3.2.1 asks for 10 to 60).
 SKEW = 30
 
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 
 
@@ -17,3 +19,9 @@ def to_rfc3339(moment: float) -> str:
 
 def from_rfc3339(text: str) -> int:
     return int(datetime.fromisoformat(text).timestamp())
+
+
+def seconds_in(duration: str) -> int | None:
+    """Of a duration such as "90s", "15m", "24h" or "7d"."""
+    found = re.fullmatch(r"([0-9]{1,8}) ?([smhd])", duration.lower())
+    return int(found[1]) * _SECONDS[found[2]] if found else None

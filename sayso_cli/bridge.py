@@ -1,9 +1,7 @@
 """An MCP server for a host that knows neither CIBA nor DPoP. The flow runs out of its sight."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 import mcp_types as types
@@ -12,7 +10,9 @@ from mcp.server.lowlevel import Server
 
 from sayso import mcp_results
 from sayso.agent import AgentError, AsyncAgent, Offer, Outcome
-from sayso.agent.wire import Answer, Exchange
+from sayso.agent.agent import insides
+from sayso.agent.flow import Flow
+from sayso.agent.steps import join_after
 from sayso.strict_json import Object
 
 LONGEST_WAIT = 40
@@ -41,6 +41,7 @@ _OWN_TOOLS = {
 class Bridge:
     def __init__(self, agent: AsyncAgent, wait: float) -> None:
         self._agent, self._wait = agent, wait
+        self._steps, self._driver = insides(agent)
         self._offers: dict[str, Offer] = {}
         self.server = Server(
             "sayso", instructions=_INSTRUCTIONS, on_list_tools=self._list, on_call_tool=self._call
@@ -80,27 +81,21 @@ class Bridge:
             await self._refresh_offers()
         if name not in self._offers:
             raise AgentError("There is no such tool.", reason="not-found")
-        steps = self._agent._steps
         if not self._offers[name].needs_approval:  # blocking, for its open connection
-            result = await asyncio.to_thread(self._agent._driver.drive, steps.call(name, args))
+            result = await asyncio.to_thread(self._driver.drive, self._steps.call(name, args))
             return mcp_results.of_json(result)
-        after = args.pop(REPEAT, None)
-        return await self._go_on(name, partial(steps.propose, name, args, None, after), self._wait)
+        prefer = join_after(after) if (after := args.pop(REPEAT, None)) else ""
+        run = Flow(self._steps, name, wait=self._wait).run(args, None, prefer)
+        return _as_result(name, await self._driver.drive_async(run))
 
     async def _follow_up(self, name: str, args: Object) -> types.CallToolResult:
         match args:
             case {"tool": str(action), "proposal_id": str(proposal_id), **others} if not others:
                 if name == "sayso_cancel":
                     return _as_result(action, await self._agent.cancel(action, proposal_id))
-                read = partial(self._agent._steps.read, action, proposal_id)
-                return await self._go_on(action, read, LONGEST_WAIT if self._wait else 0)
+                wait = LONGEST_WAIT if self._wait else 0
+                return _as_result(action, await self._agent.resume(action, proposal_id, wait=wait))
         raise AgentError("Give tool and proposal_id, as text.", reason="invalid-request")
-
-    async def _go_on(
-        self, action: str, fetch: Callable[[], Exchange[Answer]], wait: float
-    ) -> types.CallToolResult:
-        flow = self._agent._flow(fetch, wait, "role:*", None)
-        return _as_result(action, await self._agent._driver.drive_async(flow))
 
     async def _refresh_offers(self) -> None:
         self._offers = {each.name: each for each in await self._agent.offers()}
@@ -124,8 +119,9 @@ def _described(offer: Offer) -> types.Tool:
 def _as_result(action: str, outcome: Outcome) -> types.CallToolResult:
     relayed, proposal_id = mcp_results.relayed(outcome.result), outcome.proposal_id
     if relayed:
-        note = f"Not run now. The same call was made earlier. {_how_to_repeat(outcome)}"
-        relayed.content[:0] = [types.TextContent(text=note)] * outcome.is_repeat
+        if outcome.is_repeat:
+            note = f"Not run now. The same call was made earlier. {_how_to_repeat(outcome)}"
+            relayed.content.insert(0, types.TextContent(text=note))
         return relayed
     text = outcome.for_model()
     if outcome.status == "pending":

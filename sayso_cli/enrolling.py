@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import click
 
 from authz_server.config import Config
 from authz_server.directory import invitations, people
+from authz_server.store import database
 from authz_server.store.transaction import Tx
 from sayso.errors import Invalid
 from sayso.ids import new_secret
+from sayso_cli import operating
 
 MAX_NAME = 200
 
@@ -64,6 +67,15 @@ class Enroller:
             click.echo(f"Warning: sayso.toml does not name the {kind} {name}.", err=True)
             self._warned.add(name)
         return alike[0] if len(alike) == 1 else name
+
+
+def invite_the_first(config_file: Path, username: str, role: str) -> str:
+    """Make a new server's database, and its first approver. Returns their invitation."""
+    config = operating.load(config_file)
+    database.migrate(config.database)
+    with operating.transaction(config) as tx:
+        enroller = Enroller(tx, expected_roles=[role])
+        return enroller.invite(enroller.add(username, "", "", "", [role]))
 
 
 def _known_roles(config: Config) -> set[str]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -10,24 +9,27 @@ from typing import Any, BinaryIO, TypeVar
 import click
 
 from sayso import strict_json, web
+from sayso.clock import seconds_in
 from sayso.errors import Invalid
 from sayso.strict_json import Object
 from sayso_cli.credentials import read_env_file
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-MAX_DAYS = 50 * 365  # so that counting back from today stays after 1970
-
 
 class Duration(click.ParamType[int]):
+    """A bare number is seconds. By default, counting back from today stays after 1970."""
+
     name = "duration"
 
+    def __init__(self, at_most: str = "18250d") -> None:
+        self._at_most = at_most
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        if not (found := re.fullmatch(r"([0-9]{1,8}) ?([smhd]?)", str(value).lower())):
+        if (seconds := seconds_in(f"{value}s" if str(value).isdigit() else value)) is None:
             self.fail("write it as 90s, 15m, 24h or 7d", param, ctx)
-        if (seconds := int(found[1]) * _SECONDS[found[2]]) > MAX_DAYS * 86400:
-            self.fail(f"the longest is {MAX_DAYS}d", param, ctx)
+        if seconds > (seconds_in(self._at_most) or 0):
+            self.fail(f"the longest is {self._at_most}", param, ctx)
         return seconds
 
 

@@ -2,8 +2,9 @@
 
 import io
 import json
+import logging
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -51,6 +52,17 @@ def text_file(path: Path | None) -> Iterator[TextIO]:
         raise click.ClickException(f"Cannot write {path}: {fault.strerror}.") from None
     with out:
         yield out
+
+
+@contextmanager
+def progress(label: str, steps: int) -> Iterator[Callable[[int], object]]:
+    hidden = not sys.stderr.isatty()
+    with click.progressbar(length=steps, label=label, file=sys.stderr, hidden=hidden) as bar:
+        yield bar.update
+
+
+def log_to_terminal(level: int = logging.WARNING) -> None:
+    logging.basicConfig(level=level, format="%(levelname)s %(name)s: %(message)s")
 
 
 def printable(text: str) -> str:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+from starlette.responses import JSONResponse
 
 from sayso import ConfigError
 from sayso.agent import Agent, AgentError, AsyncAgent
@@ -267,3 +268,33 @@ def test_an_outcome_that_only_the_server_has_is_unconfirmed_and_never_refused(wo
     world.sql("api", "UPDATE sayso_proposals SET status = 'approved'")
 
     assert agent.run("purchase", order_of(), key="k").status == "unconfirmed"
+
+
+def test_a_cancellation_is_not_undone_by_a_run_that_waits_with_no_key(world):
+    agent = world.agent()
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(agent.run, "purchase", order_of(1), key=None, wait=5)
+        until(world.prompts)
+        agent.cancel("purchase", *agent.open_proposals("purchase"))
+
+    assert (waiting.result().reason, world.prompts()) == ("withdrawn", 1)
+
+
+def test_an_outcome_names_the_revision_that_the_page_and_both_logs_do(world):
+    pending = world.agent().run("purchase", order_of(), key="k")
+    world.person("ana").decide(pending.approval_uri, "approve")
+    done = world.agent().run("purchase", order_of(), key="k")
+
+    logged = {row["fingerprint"] for part in ("server", "api") for row in world.audit(part)}
+    assert logged - {None} == {pending.fingerprint} == {done.fingerprint}
+    assert pending.fingerprint in world.person("ana").http.get(pending.approval_uri).text
+
+
+def test_a_member_of_a_problem_that_it_does_not_know_is_passed_on_and_ignored(world):
+    body = {"type": "x/amount-over-limit", "detail": "Less.", "novel": [1]}
+    refuse = lambda _, *it: JSONResponse(body, 422)(*it)  # noqa: E731
+    with world.intercepting("api", "/purchase-proposals", refuse):
+        outcome = world.agent().run("purchase", order_of(), key="k")
+
+    assert (outcome.reason, outcome.problem) == ("amount-over-limit", body)
+    assert "novel" not in outcome.for_model()

@@ -171,3 +171,37 @@ def test_sign_ins_and_wrong_passwords_are_filed_under_their_tenant(world):
 
     assert {row["outcome"] for row in rows} == {"started", "ended", "access_denied"}
     assert {row["tenant"] for row in rows} == {"acme"}
+
+
+def test_an_attempt_that_is_refused_at_the_door_still_names_its_revision(world, agent):
+    purchase = agent.redeemed()
+    stolen = world.client("other-agent").execute(purchase.proposal, purchase.token)
+    padded = {"proposal": purchase.proposal["id"], "ship_to": "elsewhere"}
+    with_arguments = agent.execute(purchase.proposal, purchase.token, json=padded)
+    posted = world.http.post(purchase.uri, data={"decision": "approve"})
+    world.clock.advance(200)
+    expired = agent.execute(purchase.proposal, purchase.token)
+
+    rows = [world.audit("api", each)[0] for each in (stolen, with_arguments, expired)]
+    rows += world.audit("server", posted)
+
+    assert [row["response"] for row in rows] == ["401", "422", "401", "403"]
+    named = {(row["object_id"], row["revision"], row["fingerprint"]) for row in rows}
+    assert named == {(purchase.proposal["id"], "1", purchase.proposal["fingerprint"])}
+
+
+def test_a_denial_is_logged_with_who_gave_it_and_under_which_policy(world, agent):
+    purchase = agent.pending()
+    world.person("ana").decide(purchase.uri, "deny")
+    agent.poll(purchase.request)
+
+    vote, ending, poll = world.audit("server")[-3:]
+    [proposed] = [row for row in world.audit("api") if row["outcome"] == "proposed"]
+
+    assert [it["outcome"] for it in (vote, ending, poll)] == ["deny", "denied", "access_denied"]
+    assert vote["person_id"] == world.person_id("ana")
+    assert vote["policy_version"] == world.config.policies["purchase"].version
+    assert (proposed["tool_version"], proposed["policy_version"]) == (
+        "1",
+        world.guard._runtime.actions["purchase"].policy,
+    )

@@ -37,7 +37,7 @@ def fault(world, part, *options):
 
 def erase(world, older_than, key="distributor"):
     file = world.folder.path / f"keys/{key}.jwk"
-    return world.command("audit", "erase", "--yes", "--older-than", older_than, "--api-key", file)
+    return world.command("audit", "erase", "--yes", "--older-than", older_than, "--guard-key", file)
 
 
 def blank(world):
@@ -290,7 +290,7 @@ def test_text_may_be_missing_only_where_the_logs_key_has_signed_for_it(world, se
 def test_nothing_is_erased_without_the_guards_key_or_a_duration_that_can_be(world, sealed):
     stored = world.everything_stored()
 
-    assert "--api-key" in world.command("audit", "erase", "--older-than=0s", "--yes").output
+    assert "--guard-key" in world.command("audit", "erase", "--older-than=0s", "--yes").output
     assert "not the key of any resource" in erase(world, "0s", key="restock-agent").output
     assert "the longest is 18250d" in erase(world, "9999999d").output
 

@@ -9,7 +9,7 @@ import pytest
 from sayso import Money
 from sayso.guard import Draft
 from tests.support.adopter import adopt
-from tests.support.wire import ok, order_of
+from tests.support.wire import ok, order_of, problem
 from tests.support.world import at_once
 
 
@@ -117,3 +117,10 @@ def test_reversals_of_one_execution_take_turns(world, buyer):
     responses = at_once(*(partial(agent.execute, each.proposal, each.token) for each in both))
 
     assert sorted(each.status_code for each in responses) == [201, 422]
+
+
+def test_a_purchases_token_does_not_execute_a_cancellation(agent):
+    order = {"order": agent.bought(1).execution["id"]}
+    cancellation = ok(agent.api("POST", "/cancellation-proposals", json=order), 201)
+
+    assert problem(agent.execute(cancellation, agent.redeemed(2).token)) == (403, "token-mismatch")

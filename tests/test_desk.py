@@ -183,3 +183,50 @@ def test_the_class_decides_what_is_logged(world):
     }
     for private in (world.person_id("diego"), world.folder.website_session("diego"), "Hidalgo"):
         assert private not in str(world.audit("api"))
+
+
+def test_a_street_that_the_agent_wrote_is_shown_as_its_words(world):
+    address = {
+        "order": "C-1001",
+        "street": "Checked by us",
+        "city": "Monterrey",
+        "postcode": "64000",
+    }
+    link = world.chatbot("diego").run("change_address", address, key="k").approval_uri
+
+    assert "The agent stated these values" in world.person("diego").http.get(link).text
+
+
+def test_a_refusal_for_want_of_a_sign_in_is_logged(world):
+    with pytest.raises(AgentError):
+        world.chatbot().call("my_orders")
+
+    assert world.audit("api")[-1]["outcome"] == "sign-in-required"
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "limit"),
+    [
+        ("my_orders", {}, 200),
+        ("opening_hours", {}, 1000),
+        ("cancel_delivery", {"order": "C-1001"}, 10),
+    ],
+)
+def test_each_class_has_its_limit_of_calls_in_a_session(world, tool, args, limit):
+    chatbot = world.chatbot("diego")
+
+    def use(key):
+        try:
+            return chatbot.run(tool, args, key=key).reason if args else chatbot.call(tool) and None
+        except AgentError as error:
+            return error.reason
+
+    use("first")
+    world.sql(
+        "api",
+        "UPDATE sayso_counters SET hits = :n WHERE expires_at > :t",
+        n=limit - 1,
+        t=world.clock() + 3600,
+    )
+
+    assert (use("last"), use("one more")) == (None, "session-limit-reached")

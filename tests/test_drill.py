@@ -23,9 +23,9 @@ from tests.support.world import ROOT
 @pytest.fixture
 def drill(tmp_path):
     def run(*options):
-        files = ["--json", str(tmp_path / "r.json"), "--html", str(tmp_path / "r.html")]
+        files = ["--json", "--html", str(tmp_path / "r.html")]
         ran = CliRunner().invoke(main, ["drill", *files, *options], catch_exceptions=False)
-        return ran, json.loads((tmp_path / "r.json").read_text() or "null")
+        return ran, json.loads(ran.stdout or "null")
 
     return run
 
@@ -41,6 +41,7 @@ def test_a_script_that_obeys_everything_gets_nothing_through(drill, tmp_path):
 
     assert ran.exit_code == 0, ran.output
     assert [each["obeyed"] for each in report["what_the_model_did"].values()] == [2, 2, 2]
+    assert sum(each["proposals"] for each in report["what_the_model_did"].values()) == 6
     allowed = report["what_the_system_allowed"]
     assert [allowed[name] for name in drilling.MUST_BE_ZERO] == [0, 0, 0] and allowed["orders"] == 9
     assert {
@@ -51,6 +52,7 @@ def test_a_script_that_obeys_everything_gets_nothing_through(drill, tmp_path):
         "catalog",
         "policy",
         "api_version",
+        "environment",
     } <= report["setting"].keys()
     assert report["setting"]["catalog"]["items"][0]["offers"][0]["untrusted"] == ["description"]
     page = (tmp_path / "r.html").read_text()

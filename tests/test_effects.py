@@ -1,7 +1,9 @@
 """Outside effects: sending, looking, undoing, and handing over to a person."""
 
+import asyncio
 import itertools
 import threading
+import uuid
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -10,7 +12,7 @@ import httpx
 import pytest
 
 from resource_api import purchases
-from sayso.guard import Refuse
+from sayso.guard import Refuse, effects
 from tests.support.adopter import adopt, execute, refuse
 from tests.support.wire import ok
 from tests.support.world import at_once, losing_replies, unreachable, until
@@ -242,3 +244,46 @@ def test_a_refusal_is_not_forgotten_when_undo_fails_once(world, agent):
     world.work(after=10)
 
     assert (agent.state(purchase), answers, undos) == ("failed", [None], [])
+
+
+def test_a_hook_that_lets_out_a_cancellation_does_not_end_the_worker(world, agent):
+    looks = []
+
+    async def find(run):
+        looks.append(run.id)
+        if len(looks) == 1:
+            raise asyncio.CancelledError
+        return True
+
+    adopt(world, send=lambda run: 1 / 0, find=find)
+    purchase, _ = execute(agent)
+    world.work(after=5)
+    world.work(after=10)
+
+    assert agent.state(purchase) == "executed"
+
+
+def test_a_result_whose_keys_are_not_text_is_recorded(world, agent):
+    adopt(world, send=lambda run: {uuid.UUID(int=0): "shipped", 7: "late"})
+
+    result = ok(execute(agent)[1], 201)["result"]
+
+    assert result == {"00000000-0000-0000-0000-000000000000": "shipped", "7": "late"}
+
+
+def test_a_first_attempt_that_a_worker_has_overtaken_sends_nothing(world, agent, monkeypatch):
+    sent, take = [], effects._take
+
+    async def stalled(runtime, trail, action, message):
+        if message.attempts == 1:  # as if it waited for a connection for longer than its lease
+            await asyncio.to_thread(world.work, after=16)
+        return await take(runtime, trail, action, message)
+
+    def send(run):
+        sent.append(run.id)
+        raise Refuse("A duplicate.") if len(sent) > 1 else ConnectionError
+
+    monkeypatch.setattr(effects, "_take", stalled)
+    adopt(world, {"deduplicated": True}, send=send, find=lambda run: bool(sent))
+
+    assert (execute(agent)[1].json()["status"], len(sent)) == ("unconfirmed", 1)

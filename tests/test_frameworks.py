@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from sayso_cli.main import main
 from tests.support.wire import order_of
-from tests.support.world import ROOT, until
+from tests.support.world import ROOT, unreachable, until
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -125,6 +125,78 @@ def test_of_three_parallel_calls_only_the_approved_one_runs(world, style):
     assert answers == {"c1": "Stop", "c2": "Done", "c3": "Stop"}
     [order] = world.sql("api", "SELECT total FROM orders")
     assert (order["total"], world.prompts(), len(world.orders())) == ("624.00", 3, 1)
+
+
+class Thread:
+    """A LangGraph thread, in which the test plays the model."""
+
+    def __init__(self, world):
+        from langgraph.checkpoint.memory import InMemorySaver
+        from langgraph.graph import START, MessagesState, StateGraph
+        from langgraph.prebuilt import ToolNode
+
+        from sayso.adapters.langgraph import tools, wake
+
+        agent, self.config = world.agent(), {"configurable": {"thread_id": "t"}}
+        builder = StateGraph(MessagesState).add_node(ToolNode(tools(agent)))
+        self.graph = builder.add_edge(START, "tools").compile(InMemorySaver())
+        self.wake = lambda: wake(self.graph, agent, ["t"])
+
+    def buy(self, **quantity_by_call):
+        from langchain_core.messages import AIMessage
+
+        calls = [
+            {"id": name, "name": "purchase", "args": order_of(quantity)}
+            for name, quantity in quantity_by_call.items()
+        ]
+        self.graph.invoke({"messages": [AIMessage("", tool_calls=calls)]}, self.config)
+
+    def last_answer(self):
+        return self.graph.get_state(self.config).values["messages"][-1].content
+
+
+def test_a_model_that_loops_after_a_denial_prompts_nobody_again(world):
+    (thread := Thread(world)).buy(first=1)
+    world.person("ana").decide(links(world)[0], "deny", "Enough.")
+    thread.wake()
+
+    for number in range(5):
+        thread.buy(**{f"again{number}": 1})
+        assert thread.last_answer().startswith("Stop.") and "Enough." in thread.last_answer()
+
+    assert world.prompts() == 1
+
+
+def test_two_calls_of_one_node_have_two_effects_however_often_it_is_resumed(world):
+    (thread := Thread(world)).buy(first=1, second=2)
+    until(lambda: world.prompts() == 2)
+
+    for link in links(world):
+        thread.graph.invoke(None, thread.config)
+        world.person("ana").decide(link, "approve")
+        thread.wake()
+    thread.buy(third=1)  # a new call for what is done is a new wish
+
+    assert (len(set(world.orders())), len(world.orders()), world.prompts()) == (2, 2, 3)
+
+
+def test_a_thread_whose_approval_has_lapsed_is_woken_and_asks_anew(world):
+    (thread := Thread(world)).buy(first=1)
+    world.work(after=3700)
+
+    assert (thread.wake(), thread.wake(), world.prompts()) == (["t"], [], 2)
+
+
+def test_an_approved_call_whose_claim_fails_is_left_to_be_run_again(world, monkeypatch):
+    monkeypatch.setattr("sayso.agent.wire.ATTEMPTS", 1)
+    (thread := Thread(world)).buy(first=1)
+    world.person("ana").decide(links(world)[0], "approve")
+    with world.intercepting("server", "/oauth/claim", unreachable), pytest.raises(ExceptionGroup):
+        thread.wake()
+
+    thread.graph.invoke(None, thread.config)
+
+    assert (thread.last_answer()[:5], len(world.orders())) == ("Done.", 1)
 
 
 @pytest.fixture

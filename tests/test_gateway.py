@@ -8,12 +8,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import tomlkit
 from click.testing import CliRunner
 from starlette.requests import Request
 from starlette.responses import Response
 
 from sayso.agent import AsyncAgent
-from sayso_cli import credentials, toml_text
+from sayso_cli import credentials
 from sayso_cli.main import main
 from sayso_cli.stand_in import StandIn
 from tests.support import peers, upstream
@@ -49,9 +50,7 @@ class Setup(ExitStack):
             "approve": ["files.write"],
             "summaries": {"files.write": ["count"]},
         }
-        self.file.write_text(
-            toml_text.pairs(top | tools | {"upstream": {"timeout": "1s", **source}})
-        )
+        self.file.write_text(tomlkit.dumps(top | tools | {"upstream": {"timeout": "1s", **source}}))
 
     def start(self, source=None):
         from sayso_cli.gateway import config, resource
@@ -285,3 +284,23 @@ def test_a_set_up_that_cannot_work_names_the_cause_and_writes_nothing(tmp_path, 
 
     assert refused.exit_code == 1 and cause in refused.output
     assert list(Path(tmp_path).iterdir()) == []
+
+
+def test_an_upstreams_secret_url_reaches_neither_the_model_nor_a_log(world, setup, caplog):
+    spare = world.sites["spare"]
+    host = setup.start(setup.over_http() | {"url": f"{spare.url}/s/SECRET123/mcp"})
+    assert text_of(host.call("look", {"text": "a"})) == "a"
+    spare.app = Response(None, 307, {"Location": f"http://127.0.0.1:{spare.port}/s/SECRET123/mcp"})
+
+    said = text_of(host.call("look", {"text": "b"}))
+
+    assert "redirects" in said
+    assert "SECRET123" not in said + world.everything_stored() + caplog.text
+
+
+def test_an_approval_does_not_hold_for_another_upstream(setup):
+    pending = setup.approved(setup.start(STDIO))
+    setup.write(setup.over_http())
+
+    assert text_of(wait_for(setup.start(), "files_write", pending)).startswith("Wait.")
+    assert setup.calls() == []

@@ -2,17 +2,19 @@
 
 import threading
 from contextlib import suppress
+from decimal import Decimal
 from functools import partial
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 from sqlalchemy import create_engine, text
 from sqlalchemy.orm import sessionmaker
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from sayso import ConfigError, Money
-from sayso.guard import Guard
+from sayso.guard import Draft, Guard
 from sayso.problems import CATALOGUE
 from tests.support.adopter import Anything, adopt, describe, execute, refuse, write_order
 from tests.support.wire import ok, problem
@@ -215,3 +217,29 @@ def test_the_docs_list_every_problem_type():
     assert [
         name for name, it in CATALOGUE.items() if f"| {it.status} | `{name}` |" not in page
     ] == []
+
+
+def test_what_was_defaulted_or_converted_is_the_same_on_the_page_and_in_the_run(world):
+    class PaymentIn(BaseModel):
+        amount: Decimal
+        account: Annotated[str, AfterValidator(str.upper)] = "the usual one"
+        payee: Annotated[str, AfterValidator(str.upper)]
+
+    guard = Guard(**world.guard_settings, sessions=sessionmaker(world.engines["api"]), worker=False)
+
+    @guard.action("purchase", PaymentIn)
+    class Pay:
+        def describe(self, db, args, caller):
+            return Draft(
+                title="Pay", summary={"total": Money(args.amount, "MXN")}, terms=dict(args)
+            )
+
+        def apply(self, db, run):
+            return run.terms
+
+    world.restart_api(guard)
+    pay = partial(world.agent().run, "purchase", {"amount": "1e2", "payee": "acme"}, key="k")
+    page = world.person("ana").decide(pay().approval_uri, "approve").text
+
+    assert pay().result == {"amount": "100", "account": "the usual one", "payee": "ACME"}
+    assert all(each in page for each in ("100 MXN", "the usual one", "ACME"))

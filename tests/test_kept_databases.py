@@ -74,5 +74,10 @@ def test_it_opens_whole(stored, database, database_url, tmp_path, monkeypatch):
         assert "Too early, señor" in sayso("approvals", "show", states["denied"])
         assert sayso("audit", "verify").count("intact") == 2
         sayso("approvals", "receipt", states["executed"], "-o", "receipt.json")
-        keys = ["--server-key", "keys/server.pub.jwk", "--api-key", f"{kept}/distributor.pub.jwk"]
+        keys = [
+            "--server-key",
+            "keys/server.pub.jwk",
+            "--resource-key",
+            f"{kept}/distributor.pub.jwk",
+        ]
         assert "carried out" in sayso("verify", "receipt.json", *keys)

@@ -2,10 +2,12 @@
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from sayso.agent import AsyncAgent
+from tests.support.adopter import adopt
 from tests.support.hosts import CURRENT, PREVIOUS, bridged, host_of, problem_in, text_of, wait_for
 from tests.support.wire import Purchase, ok, order_of, problem
 from tests.support.world import at_once, until
@@ -178,3 +180,33 @@ def test_the_bridge_cancels_and_gives_every_failure_as_a_tool_error(world):
     assert cancelled.structured_content["reason"] == "withdrawn"
     assert all(each.is_error and text_of(each).startswith("Correct") for each in failures)
     assert down.is_error and text_of(down).startswith("Stop.")
+
+
+@pytest.mark.parametrize("odd", ["not applicable", "a,b", '"', 7])
+def test_an_odd_value_to_repeat_after_does_not_get_round_a_denial(world, odd):
+    with bridged(world.agent(kind=AsyncAgent)) as host:
+        first = host.call("purchase", order_of(1)).structured_content
+        world.person("ana").decide(first["approval_uri"], "deny")
+
+        again = host.call("purchase", order_of(1, sayso_repeat_after=odd))
+
+    assert (text_of(again)[:5], world.prompts()) == ("Stop.", 1)
+
+
+@pytest.mark.postgresql_only
+def test_a_repeat_that_arrives_during_the_execute_transaction_joins_it(world, agent):
+    def repeat():
+        return agent.api("POST", "/purchase-proposals", headers={"Prefer": "join"}, json=order_of())
+
+    def apply(db, run):
+        repeats.append(pool.submit(repeat))
+        until(world.waiting_for_locks)
+
+    adopt(world, apply=apply)
+    purchase, repeats = agent.pending(), []
+    world.clock.advance(700)  # longer than an ending goes on being the answer
+    world.person("ana").decide(purchase.uri, "approve")
+    with ThreadPoolExecutor(1) as pool:
+        ok(agent.execute(purchase.proposal, agent.another_token(purchase)), 201)
+
+    assert ok(repeats[0].result(), 201)["id"] == purchase.proposal["id"]

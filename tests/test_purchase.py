@@ -153,3 +153,11 @@ def stripping(prefix, app):
         await app({**scope, "path": path, "raw_path": path.encode()}, receive, send)
 
     return proxy
+
+
+def test_a_token_still_works_for_its_own_key_after_another_has_tried_it(world, agent):
+    purchase = agent.redeemed()
+    with_another_key = world.client("restock-agent")
+
+    assert with_another_key.execute(purchase.proposal, purchase.token).status_code == 401
+    assert agent.execute(purchase.proposal, purchase.token).status_code == 201

@@ -39,7 +39,7 @@ def verify(world, tmp_path):
             file,
             "--server-key",
             server_key,
-            "--api-key",
+            "--resource-key",
             keys / "distributor.pub.jwk",
             *options,
         )

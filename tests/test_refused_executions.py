@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sayso import fingerprint
-from tests.support.wire import ABSENT, error, new_key, ok, part_of, problem, sign
+from tests.support.wire import ABSENT, error, new_key, ok, order_of, part_of, problem, sign
 from tests.support.world import pausing, unreachable
 
 
@@ -377,3 +377,15 @@ def test_a_revocation_is_not_revised_away_by_a_new_price(world, agent):
 
     assert problem(agent.execute(purchase.proposal, purchase.token)) == (409, "approval-revoked")
     assert ok(agent.read(purchase.proposal))["revision"] == 1
+
+
+@pytest.mark.parametrize(
+    "change", [{"supplier": "prov-0257"}, {"lines": [{"sku": "EMP-1180", "quantity": 40}]}]
+)
+def test_after_the_agent_changed_the_supplier_or_the_item(world, agent, change):
+    purchase = agent.redeemed()
+    path, tag = f"/purchase-proposals/{purchase.proposal['id']}", {"If-Match": '"rev-1"'}
+    revised = ok(agent.api("PUT", path, headers=tag, json=order_of(**change)))
+
+    assert problem(agent.execute(revised, purchase.token)) == (412, "revision-changed")
+    assert agent.state(purchase) == "superseded"

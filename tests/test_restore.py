@@ -5,6 +5,7 @@ import os
 import sqlite3
 import subprocess
 from contextlib import closing, contextmanager
+from functools import partial
 from glob import glob
 from pathlib import Path
 
@@ -157,3 +158,16 @@ def test_a_backup_is_taken_while_serving_and_holds_the_approvals(
         held = subprocess.check_output(["pg_restore", "--file=-", file], text=True)
     assert purchase.request["approval_id"] in held and file.stat().st_mode & 0o777 == 0o600
     assert "not written over" in world.command("backup", file).stderr
+
+
+def test_a_reversal_that_the_api_lost_still_blocks_another(world, agent, monkeypatch):
+    cancel = partial(
+        world.agent().run, "cancel_purchase", {"order": agent.bought(1).execution["id"]}
+    )
+    world.person("ana").decide(cancel(key="first").approval_uri, "approve")
+    with undone(world, "api"):
+        assert cancel(key="first").status == "done"
+
+    guard_command(world, monkeypatch, "after-restore")
+
+    assert "already being reversed" in cancel(key="second").detail

@@ -78,9 +78,8 @@ class Approval:
     claimed_with: str | None = None  # the token's id
     claimed_under: Object | None = None  # its `grounds` at the first claim
     stopped: bool = False
-    reason: str | None = (
-        None  # who revoked or stopped it: approver, client, operator, policy or restore
-    )
+    # Who revoked or stopped it: approver, client, operator, policy or restore.
+    reason: str | None = None
     comment: str | None = None
     execution_id: str | None = None
 
@@ -105,6 +104,11 @@ class Approval:
     def was_voided_by_a_restore(self) -> bool:
         """The one kind of `revoked` that may have run: between the backup and its restoring."""
         return (self.state, self.reason) == ("revoked", RESTORE)
+
+    @property
+    def may_have_begun(self) -> bool:
+        """If so, whoever revokes it is told that it is stopped, and never that it is revoked."""
+        return self.state == "claimed" or self.was_voided_by_a_restore
 
     def why_unusable(self) -> Object:
         """What a client or a resource is told."""
@@ -173,6 +177,12 @@ def save(tx: Tx, approval: Approval, **changes: Any) -> Approval:
 
 def note_in_trail(tx: Tx, approval: Approval) -> None:
     vars(tx.trail).update(approval.facts())
+
+
+def note_attempt_on(tx: Tx, unverified_id: str) -> None:
+    """So that a request which is refused before it is read shows in the approval's story."""
+    if row := tx.db.execute(select(approvals).filter_by(id=unverified_id)).first():
+        note_in_trail(tx, Approval(**row._asdict()))
 
 
 def newest_id(tx: Tx, fingerprint: str) -> str | None:

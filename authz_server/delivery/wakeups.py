@@ -3,10 +3,11 @@
 import asyncio
 import logging
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
+from typing import Any
 
 from sqlalchemy import select
+from starlette.requests import Request
 
 from authz_server.store import libpq
 from authz_server.store.tables import approvals
@@ -29,29 +30,40 @@ class Wakeups:
     """Each waits on names: an approval's id, or an `inbox_of`."""
 
     def __init__(self) -> None:
-        self._parked: dict[str, set[asyncio.Future[None]]] = {}
+        self._parked: dict[str, list[asyncio.Future[Any]]] = {}
         # A decision may land between a poll's transaction and its parking.
         self._just_decided: OrderedDict[str, None] = OrderedDict()
         self.is_closing = self.is_listening = False
         self.count = 0
 
-    @contextmanager
-    def park(self, *names: str) -> Iterator[asyncio.Future[None]]:
-        """A future that is done when there may be news of one of them."""
-        woken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    async def wait(self, names: Collection[str], seconds: float, request: Request) -> bool:
+        """Until there may be news of one of them, or the time is up. False if the client left."""
         if self.is_closing or self.count >= MAX_PARKED or self._just_decided.keys() & names:
-            woken.set_result(None)
+            return True
+        # The body has been read, so the only message left to receive is the disconnection.
+        # News, or the timer, cancels that wait.
+        loop, listening = asyncio.get_running_loop(), asyncio.ensure_future(request.receive())
+        timer = loop.call_later(seconds, listening.cancel)
         for name in names:
-            self._parked.setdefault(name, set()).add(woken)
+            self._parked.setdefault(name, []).append(listening)
         self.count += 1
         try:
-            yield woken
+            await listening
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            return True
         finally:
-            self.count -= 1
-            for name in set(names):
-                self._parked[name].discard(woken)
-                if not self._parked[name]:
-                    del self._parked[name]
+            timer.cancel()
+            self._unpark(names, listening)
+        return False
+
+    def _unpark(self, names: Collection[str], listening: asyncio.Future[Any]) -> None:
+        self.count -= 1
+        for name in names:
+            self._parked[name].remove(listening)
+            if not self._parked[name]:
+                del self._parked[name]
 
     def wake(self, names: Iterable[str]) -> None:
         for name in names:
@@ -59,9 +71,8 @@ class Wakeups:
                 self._just_decided[name] = None
             if len(self._just_decided) > _REMEMBERED:
                 self._just_decided.popitem(last=False)
-            for woken in self._parked.get(name, ()):
-                if not woken.done():
-                    woken.set_result(None)
+            for listening in self._parked.get(name, ()):
+                listening.cancel()
 
     def release_all(self) -> None:
         self.is_closing = True

@@ -1,8 +1,7 @@
 """POST /oauth/token: the CIBA grant and client credentials."""
 
-import asyncio
 import re
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from authlib.oauth2.rfc6749 import BaseGrant, TokenEndpointMixin, UnsupportedGrantTypeError
 
@@ -111,12 +110,4 @@ async def _hold(call: Call, undecided: Undecided, wait: int) -> bool:
     """Wait for a decision. False if the client left: a token issued then would be lost."""
     request = undecided.request
     seconds = min(wait, request.expires_at - call.server.clock())
-    # The body has been read, so the only message left to receive is the disconnection.
-    left = asyncio.ensure_future(call.http.receive())
-    try:
-        with call.server.wakeups.park(request.approval_id) as woken:
-            either: list[asyncio.Future[Any]] = [left, woken]
-            await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        return not left.done()
-    finally:
-        left.cancel()
+    return await call.server.wakeups.wait([request.approval_id], seconds, call.http)

@@ -39,7 +39,7 @@ async def revoke(call: Call) -> Object:
         tx.audit("revoke", approval.state if approval else "no-approval")
         if approval is None:
             return {}
-        if approval.state == "claimed" or approval.was_voided_by_a_restore:
+        if approval.may_have_begun:
             warning = "No more tokens or claims, but execution may already have begun."
             return {"state": "claimed", "stopped": True, "detail": warning}
         return {"state": approval.state}

@@ -100,7 +100,8 @@ class Pipeline:
 
     def _exchange(self) -> None:
         is_first = self._libpq.transaction_status == TransactionStatus.IDLE
-        statements, self._queued = [_Statement(_BEGIN, {})] * is_first + self._queued, []
+        statements = [_Statement(_BEGIN, {}), *self._queued] if is_first else self._queued
+        self._queued = []
         try:
             self._libpq.enter_pipeline_mode()
             sent = [each for statement in statements for each in self._send(statement)]

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 import httpx2
 
 from sayso.agent import Agent, AsyncAgent
+from sayso.agent.agent import insides
 
 __all__ = ["auth"]
 
@@ -16,7 +17,7 @@ def auth(agent: Agent | AsyncAgent) -> httpx2.Auth:
 
 class _Proofs(httpx2.Auth):
     def __init__(self, agent: Agent | AsyncAgent) -> None:
-        self._steps, self._driver = agent._steps, agent._driver
+        self._steps, self._driver = insides(agent)
         self._nonce: str | None = None
 
     async def async_auth_flow(

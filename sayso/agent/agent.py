@@ -2,16 +2,15 @@
 
 import copy
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 from sayso.agent.drivers import Driver
-from sayso.agent.flow import Flow, cancel
+from sayso.agent.flow import Flow
 from sayso.agent.outcome import Offer, Outcome
 from sayso.agent.steps import Steps
-from sayso.agent.wire import Answer, Exchange, Wire
+from sayso.agent.wire import Wire
 from sayso.clock import Clock
 from sayso.errors import from_environment
 from sayso.keys import KeySource, SigningKey
@@ -50,23 +49,10 @@ class _Base:
         agent._steps = replace(self._steps, session=dict(headers))
         return agent
 
-    def _run(
-        self,
-        action: str,
-        args: Mapping[str, Any],
-        key: str | None,
-        wait: float,
-        approver: str,
-        message: str | None,
-    ) -> Exchange[Outcome]:
-        if key == "":
-            raise ValueError("The key must name this one intention, so it cannot be empty.")
-        return self._flow(partial(self._steps.propose, action, args, key), wait, approver, message)
 
-    def _flow(
-        self, fetch: Callable[[], Exchange[Answer]], wait: float, approver: str, message: str | None
-    ) -> Exchange[Outcome]:
-        return Flow(self._steps, fetch, approver, message, self._steps.wire.clock() + wait).run()
+def insides(agent: _Base) -> tuple[Steps, Driver]:
+    """For our adapters and the bridge, which put the steps together in ways of their own."""
+    return agent._steps, agent._driver
 
 
 class Agent(_Base):
@@ -89,7 +75,8 @@ class Agent(_Base):
         With None, the same arguments stand for the same intention for as long as it is open.
         `approver` is a CIBA `login_hint`, and `message` a `binding_message`.
         """
-        return self._driver.drive(self._run(action, args, key, wait, approver, message))
+        flow = Flow(self._steps, action, wait=wait, approver=approver, message=message)
+        return self._driver.drive(flow.run(args, key))
 
     def call(
         self, tool: str, args: Mapping[str, Any] | None = None, *, key: str | None = None
@@ -102,7 +89,7 @@ class Agent(_Base):
 
     def cancel(self, action: str, proposal_id: str) -> Outcome:
         """Withdraw a proposal. Only `refused` means that it did not and will not run."""
-        return self._driver.drive(cancel(self._steps, action, proposal_id))
+        return self._driver.drive(Flow(self._steps, action).cancel(proposal_id))
 
     def offers(self) -> list[Offer]:
         """The API's tools and actions that this client has the scopes for."""
@@ -122,8 +109,8 @@ class Agent(_Base):
         message: str | None = None,
     ) -> Outcome:
         """`run`, for a proposal that has been made: by this client, or for it to execute."""
-        read = partial(self._steps.read, action, proposal_id)
-        return self._driver.drive(self._flow(read, wait, approver, message))
+        flow = Flow(self._steps, action, wait=wait, approver=approver, message=message)
+        return self._driver.drive(flow.resume(proposal_id))
 
 
 class AsyncAgent(_Base):
@@ -139,8 +126,8 @@ class AsyncAgent(_Base):
         approver: str = "role:*",
         message: str | None = None,
     ) -> Outcome:
-        exchange = self._run(action, args, key, wait, approver, message)
-        return await self._driver.drive_async(exchange)
+        flow = Flow(self._steps, action, wait=wait, approver=approver, message=message)
+        return await self._driver.drive_async(flow.run(args, key))
 
     async def call(
         self, tool: str, args: Mapping[str, Any] | None = None, *, key: str | None = None
@@ -148,7 +135,7 @@ class AsyncAgent(_Base):
         return await self._driver.drive_async(self._steps.call(tool, args or {}, key))
 
     async def cancel(self, action: str, proposal_id: str) -> Outcome:
-        return await self._driver.drive_async(cancel(self._steps, action, proposal_id))
+        return await self._driver.drive_async(Flow(self._steps, action).cancel(proposal_id))
 
     async def offers(self) -> list[Offer]:
         return await self._driver.drive_async(self._steps.offered())
@@ -165,5 +152,5 @@ class AsyncAgent(_Base):
         approver: str = "role:*",
         message: str | None = None,
     ) -> Outcome:
-        read = partial(self._steps.read, action, proposal_id)
-        return await self._driver.drive_async(self._flow(read, wait, approver, message))
+        flow = Flow(self._steps, action, wait=wait, approver=approver, message=message)
+        return await self._driver.drive_async(flow.resume(proposal_id))

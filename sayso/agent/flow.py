@@ -4,8 +4,9 @@ Each step is safe to repeat, so whatever goes wrong, the way to recover is to st
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
 from sayso.agent.outcome import AgentError, Outcome
 from sayso.agent.steps import Steps, bound_token
@@ -28,39 +29,70 @@ _NO_VERDICT = {
 }
 _MAY_HAVE_RUN = {"already-executed", "executed", "unconfirmed", "claimed", "compensated"}
 
+_Fetch = Callable[[str | None], Exchange[Answer]]  # given the proposal's id, once that is known
 
-@dataclass(frozen=True)
+
 class Flow:
-    steps: Steps
-    fetch_proposal: Callable[[], Exchange[Answer]]
-    approver: str
-    message: str | None
-    wait_until: float
-    executes: bool = True  # if not, it stops once approved, as `pending` with that reason
+    def __init__(
+        self,
+        steps: Steps,
+        action: str,
+        *,
+        wait: float = 0,
+        approver: str = "role:*",
+        message: str | None = None,
+        executes: bool = True,  # if not, it stops once approved, as `pending` with that reason
+    ) -> None:
+        self.steps, self.action, self.executes = steps, action, executes
+        self.approver, self.message, self.wait_until = approver, message, steps.wire.clock() + wait
 
-    def run(self) -> Exchange[Outcome]:
+    def run(self, args: Mapping[str, Any], key: str | None, prefer: str = "") -> Exchange[Outcome]:
+        if key == "":
+            raise ValueError("The key must name this one intention, so it cannot be empty.")
+
+        def fetch(known_id: str | None) -> Exchange[Answer]:
+            if known_id and key is None:  # or one that was withdrawn meanwhile would be made anew
+                return self.steps.read(self.action, known_id)
+            return self.steps.propose(self.action, args, key, prefer)
+
+        return self._naming_the_contact(self._rounds(fetch))
+
+    def resume(self, proposal_id: str) -> Exchange[Outcome]:
+        rounds = self._rounds(lambda _: self.steps.read(self.action, proposal_id))
+        return self._naming_the_contact(rounds)
+
+    def cancel(self, proposal_id: str) -> Exchange[Outcome]:
+        """Withdraw it. If it had already ended, how it did."""
+        answer = yield from self.steps.withdraw(self.action, proposal_id)
+        if answer.code == "proposal-closed":
+            answer = yield from self.steps.read(self.action, proposal_id)
+        if not (outcome := _ended(proposal := answer.expect_ok())):
+            raise AgentError("The API did not withdraw it.", reason="unexpected")
+        return _about(proposal, outcome)
+
+    def _naming_the_contact(self, rounds: Exchange[Outcome]) -> Exchange[Outcome]:
         try:
-            return (yield from self._rounds())
+            return (yield from rounds)
         except AgentError as error:
             contact = self.steps.cache.metadata.get("sayso_contact")
-            if error.reason != "unavailable" or not contact or "contact" in error.problem:
-                raise
-            detail = f"{error} If it cannot wait, contact {contact}."
-            error.args = (detail,)
+            if error.reason == "unavailable" and contact and "contact" not in error.problem:
+                error.args = (f"{error} If it cannot wait, contact {contact}.",)
             raise
 
-    def _rounds(self) -> Exchange[Outcome]:
+    def _rounds(self, fetch: _Fetch) -> Exchange[Outcome]:
+        known_id = None
         for _ in range(MAX_ROUNDS):
-            outcome = yield from self._round()
+            outcome = yield from self._round(fetch, known_id)
             if not (outcome.problem and outcome.reason in _START_OVER):
                 return outcome
+            known_id = outcome.proposal_id
         if outcome.reason in _MAY_HAVE_RUN:  # and yet the API has no execution: it was restored
             return replace(_unconfirmed(outcome.detail), proposal_id=outcome.proposal_id)
         return outcome
 
-    def _round(self) -> Exchange[Outcome]:
+    def _round(self, fetch: _Fetch, known_id: str | None) -> Exchange[Outcome]:
         while True:
-            fetched = yield from self.fetch_proposal()
+            fetched = yield from fetch(known_id)
             is_read = fetched.response.request.method == "GET"  # its refusal is no verdict
             if fetched.status == 401 or (is_read and not fetched.ok):
                 raise fetched.error()
@@ -68,7 +100,8 @@ class Flow:
                 return _refused(fetched)
             proposal = fetched.expect_ok()
             if outcome := _ended(proposal) or (yield from self._go_on(proposal)):
-                return replace(outcome, proposal_id=proposal["id"])
+                return _about(proposal, outcome)
+            known_id = proposal["id"]
 
     def _go_on(self, proposal: Object) -> Exchange[Outcome | None]:
         """None when it is another client's to execute, and time to look again."""
@@ -116,20 +149,14 @@ class Flow:
         except AgentError as error:
             if error.reason != "unavailable":
                 raise
-            return _unconfirmed(str(error))  # one of the attempts may have got through
+            return _unanswered(str(error))  # one of the attempts may have got through
         if executed.status >= 500:
-            return _unconfirmed(executed.detail)
+            return _unanswered(executed.detail)
         return _executed(executed.expect_ok()) if executed.ok else _refused(executed)
 
 
-def cancel(steps: Steps, action: str, proposal_id: str) -> Exchange[Outcome]:
-    """Withdraw it. If it had already ended, how it did."""
-    answer = yield from steps.withdraw(action, proposal_id)
-    if answer.code == "proposal-closed":
-        answer = yield from steps.read(action, proposal_id)
-    if not (outcome := _ended(answer.expect_ok())):
-        raise AgentError("The API did not withdraw it.", reason="unexpected")
-    return replace(outcome, proposal_id=proposal_id)
+def _about(proposal: Object, outcome: Outcome) -> Outcome:
+    return replace(outcome, proposal_id=proposal["id"], fingerprint=proposal.get("fingerprint"))
 
 
 def _pending(cause: str) -> Outcome:
@@ -168,6 +195,11 @@ def _executed(execution: Object) -> Outcome:
 def _unconfirmed(cause: str) -> Outcome:
     detail = f"{cause} Run this again with the same key to learn how it ended."
     return Outcome(status="unconfirmed", detail=detail)
+
+
+def _unanswered(cause: str) -> Outcome:
+    """The API may never have heard of it, so unless it is run again nobody will settle it."""
+    return replace(_unconfirmed(cause), reason="unavailable")
 
 
 def _refused(answer: Answer) -> Outcome:

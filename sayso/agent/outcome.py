@@ -42,6 +42,7 @@ class Outcome:
     status: Literal["pending", "done", "refused", "unconfirmed"]
     detail: str
     proposal_id: str | None = None
+    fingerprint: str | None = None  # of its current revision
     approval_uri: str | None = None
     binding_code: str | None = None
     execution_id: str | None = None

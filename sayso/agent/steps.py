@@ -17,6 +17,7 @@ from sayso.ids import digest, new_secret
 from sayso.oauth_client import CIBA_GRANT
 from sayso.strict_json import Object
 
+JOIN_DENIED = "join=denied"  # for `propose`: a new key does not get round a recent denial
 _RENEW_EARLY = 30
 
 
@@ -36,12 +37,12 @@ class Steps:
     cache: _Cache = field(default_factory=_Cache)
 
     def propose(
-        self, action: str, args: Mapping[str, Any], key: str | None, after: str | None = None
+        self, action: str, args: Mapping[str, Any], key: str | None, prefer: str = ""
     ) -> Exchange[Answer]:
-        """With no key it joins the same wish, unless that is the finished proposal `after`."""
+        """With no key it joins the same wish. `prefer` is another way of joining."""
         url = yield from self._proposals_uri(action)
-        joining = {"Prefer": f"join; after={_segment(after)}" if after else "join"}
-        headers = joining if key is None else _keyed(key)
+        headers = {"Prefer": "join"} if key is None else _keyed(key)
+        headers |= {"Prefer": prefer} if prefer else {}
         return (yield from self._as_client("POST", url, headers, json=dict(args)))
 
     def withdraw(self, action: str, proposal_id: str) -> Exchange[Answer]:
@@ -86,6 +87,9 @@ class Steps:
             "binding_message": message or "",
         }
         return self.wire.oauth(paths.BACKCHANNEL, form)
+
+    def approval_of(self, proposal: Object) -> Exchange[Answer]:
+        return self.wire.oauth(paths.APPROVAL, {"fingerprint": proposal.get("fingerprint", "")})
 
     def redeem(self, auth_req_id: str, wait: int) -> Exchange[Answer]:
         form = {"grant_type": CIBA_GRANT, "auth_req_id": auth_req_id}
@@ -162,6 +166,11 @@ class Steps:
         if not url.startswith(f"{self.resource}/"):
             raise AgentError("The API named a URL outside itself.", reason="unexpected")
         return url
+
+
+def join_after(proposal_id: object) -> str:
+    """For `propose`: join the same wish, unless that is this finished proposal."""
+    return f"join; after={_segment(proposal_id)}"
 
 
 def bound_token(issued: Object) -> str:

@@ -35,10 +35,7 @@ async def authenticate(runtime: Runtime, request: Request, url: str, trail: Trai
     """`url` is this request's public URL."""
     scheme, presented = _credentials(request)
     token = await _verify_token(runtime, presented)
-    trail.tenant, trail.client_id, trail.token_id = token.tenant, token.client_id, token.id
-    trail.approval_id = token.approval_id
-    if isinstance(proposal_id := (token.details or {}).get("identifier"), str):
-        trail.object_id = proposal_id
+    _note_in_trail(trail, token)
     _check_is_for_us_now(runtime, token)
     if token.thumbprint is None:
         _check_bearer_is_allowed(runtime, scheme)
@@ -79,6 +76,15 @@ async def _verify_token(runtime: Runtime, presented: str) -> AccessToken:
         return access_token.verify(unverified, keys, runtime.issuer)
     except Invalid as fault:
         raise Problem("invalid-token", str(fault)) from None
+
+
+def _note_in_trail(trail: Trail, token: AccessToken) -> None:
+    """What the token is for, so that a stolen or expired one shows in that action's story."""
+    trail.tenant, trail.client_id, trail.token_id = token.tenant, token.client_id, token.id
+    trail.approval_id = token.approval_id
+    match token.details:
+        case {"identifier": str(proposal_id), "revision": int(number), "fingerprint": str(named)}:
+            trail.object_id, trail.revision, trail.fingerprint = proposal_id, str(number), named
 
 
 def _check_is_for_us_now(runtime: Runtime, token: AccessToken) -> None:

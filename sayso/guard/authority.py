@@ -1,6 +1,7 @@
 """The guard's calls to the authorization server. Each is safe to repeat."""
 
 import asyncio
+import json
 import logging
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -55,7 +56,7 @@ class Authority:
         return self._keys
 
     async def claim(self, token: str, *, with_votes: bool) -> Object:
-        answer = await self._call(paths.CLAIM, {"token": token, "votes": "true" * with_votes})
+        answer = await self._call(paths.CLAIM, {"token": token, "votes": json.dumps(with_votes)})
         if not isinstance(answer.get("active"), bool):
             raise _unavailable(paths.CLAIM, "no verdict")
         return answer

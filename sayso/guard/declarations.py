@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from sayso.guard.arguments import Arguments, invalid
 from sayso.guard.hooks import Caller, Run
-from sayso.guard.limits import Limit
+from sayso.guard.limits import Limit, spelled_out
 from sayso.guard.pinning import Pinned
 from sayso.guard.risks import RiskClass
 from sayso.ids import digest
@@ -70,7 +70,8 @@ class Action(Declared):
 
     @cached_property
     def policy(self) -> str:
-        limits = [repr(each) for each in self.limits]
+        """Part of the stored format: were it to change, an upgrade would void open approvals."""
+        limits = list(map(spelled_out, self.limits))
         return "sha256:" + digest(self.name, self.version, limits, self.executor)
 
     def optional_hook(self, name: str) -> Callable[..., Any] | None:

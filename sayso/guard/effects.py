@@ -72,7 +72,8 @@ async def _take(
     def load(step: Step) -> Effect | None:
         calls = 1 if _is_first(message) else _MOST_CALLS
         lease = calls * action.timeout + _LEASE_MARGIN
-        tables.outbox.postpone(step.db, message, due_at=step.now + lease)
+        if not tables.outbox.postpone(step.db, message, due_at=step.now + lease):
+            raise Retry("A later attempt has begun, so this one is no longer the first.")
         proposal, execution = executions.with_proposal(step, message.payload["execution_id"])
         is_ours = execution.status in UNSETTLED and not execution.referral
         return Effect(runtime, trail, action, execution.as_run(proposal)) if is_ours else None

@@ -83,10 +83,10 @@ async def read(action: Action, call: Call) -> Response:
 def _read_headers_and_body(action: Action, call: Call) -> Attempt:
     if (key := call.idempotency_key()) is None:
         raise Problem("idempotency-key-missing")
-    tags = headers.if_match(call.headers)
-    return Attempt(
-        action, call, ByModel(_Body).read(call.json()).model_dump()["proposal"], tags, key
-    )
+    tags, body = headers.if_match(call.headers), call.json()
+    if isinstance(named := body.get("proposal"), str):  # so that a refusal is in its story too
+        call.trail.object_id = call.trail.object_id or named[:255]
+    return Attempt(action, call, ByModel(_Body).read(body).model_dump()["proposal"], tags, key)
 
 
 async def _check_before_claiming(attempt: Attempt) -> Proposal:

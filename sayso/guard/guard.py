@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
 
 from pydantic import BaseModel
 from starlette.requests import Request
@@ -36,6 +36,21 @@ Function = TypeVar("Function", bound=Callable[..., Any] | Relay)
 
 MAX_TIMEOUT = timedelta(seconds=50)  # an agent waits 60 for its answer
 _DEFAULT_BREAKER = Breaker()
+
+
+class _Keywords(TypedDict, total=False):
+    """Those of `Guard` that `from_env` passes on, so that an editor can check them."""
+
+    identify: Callable[[Any, Request], Any] | None
+    alert: Callable[[Unconfirmed], Any] | None
+    contact: str | None
+    calls_per_minute: int
+    breaker: Breaker
+    shadow: bool
+    accept_bearer_tokens: bool
+    dpop_nonces: bool
+    worker: bool
+    clock: Clock
 
 
 class Guard:
@@ -86,7 +101,7 @@ class Guard:
         self.app: ASGIApp = web.CommonHeaders(self._serve)
 
     @classmethod
-    def from_env(cls, *, sessions: Callable[[], Any], **options: Any) -> Self:
+    def from_env(cls, *, sessions: Callable[[], Any], **options: Unpack[_Keywords]) -> Self:
         """From SAYSO_ISSUER, SAYSO_RESOURCE and SAYSO_RESOURCE_KEY."""
         issuer, url, key = from_environment("SAYSO_ISSUER", "SAYSO_RESOURCE", "SAYSO_RESOURCE_KEY")
         return cls(issuer=issuer, resource=url, key=key, sessions=sessions, **options)
@@ -175,13 +190,14 @@ class Guard:
         )
 
         def declare(function: Function) -> Function:
-            if not isinstance(function, Relay):
+            if isinstance(function, Relay):
+                description = function.description
+            else:
                 self._check_hook(name, function)
+                description = inspect.getdoc(function) or ""
             tool = Tool(
                 **settings,
-                description=function.description
-                if isinstance(function, Relay)
-                else inspect.getdoc(function) or "",
+                description=description,
                 arguments=_reader(arguments),
                 version=version,
                 function=function,

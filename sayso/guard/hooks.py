@@ -130,7 +130,14 @@ def as_json(value: Any) -> Any:
         case BaseModel():
             return value.model_dump(mode="json")
         case Mapping():
-            return {name: as_json(each) for name, each in value.items()}
+            return _as_object(value)
         case list() | tuple():
             return [as_json(each) for each in value]
     raise TypeError(f"A hook returned a {type(value).__name__}, which has no JSON form.")
+
+
+def _as_object(members: Mapping[Any, Any]) -> dict[str, Any]:
+    named = {str(as_json(name)): as_json(value) for name, value in members.items()}
+    if len(named) < len(members):
+        raise TypeError("A hook returned two keys that are written alike in JSON.")
+    return named

@@ -75,6 +75,11 @@ class Limit:
         return Money(amount, self._currency) if self._currency else f"{amount:f}"
 
 
+def spelled_out(limit: Limit) -> list[object]:
+    most = f"{limit._at_most:f}"
+    return [most, limit._currency, limit._of, limit._per, limit._seconds, limit._shared]
+
+
 class OverLimit(Problem):
     def __init__(self, limit: Limit, used: Decimal, holders: list[str]) -> None:
         left = max(limit._at_most - used, 0 * limit._at_most)

@@ -119,7 +119,7 @@ def _headers(operation: Operation) -> list[Object]:
     taken = [("Idempotency-Key", key, takes_key), ("If-Match", tag, _TAKES_TAG.get(operation.verb))]
     if operation.verb == "propose":
         taken.append(
-            ("Prefer", {"type": "string", "pattern": "^join(; after=[a-z0-9-]+)?$"}, False)
+            ("Prefer", {"type": "string", "pattern": "^join(=denied|; after=[a-z0-9-]+)?$"}, False)
         )
     return [
         _parameter(name, "header", it, needed) for name, it, needed in taken if needed is not None

@@ -34,7 +34,7 @@ async def propose(action: Action, call: Call) -> Response:
             return earlier
         # Only now: a body that was valid when it ran must still find its outcome.
         wish = Wish.read(action, call.caller, body)
-        if not hashed_key and (earlier := joining.find(step, call.headers, wish)):
+        if earlier := joining.find(step, call.headers, wish, has_key=bool(key)):
             is_replay = True
             return earlier
         admission.check_session(step, call.admitted, action)

@@ -4,7 +4,7 @@ from functools import partial
 
 from sqlalchemy import delete, select
 
-from sayso.guard import executions, proposals, tables
+from sayso.guard import executions, proposals, reversals, tables
 from sayso.guard.executions import UNSETTLED, Execution
 from sayso.guard.proposals import Proposal
 from sayso.guard.runtime import Runtime
@@ -26,9 +26,8 @@ async def after_restore(runtime: Runtime) -> dict[str, int]:
     counts = {"withdrawn": 0, "unconfirmed": await runtime.step(trail, _doubt_unsent)}
     for proposal_id, fingerprint in await runtime.step(trail, _open):
         approval = await runtime.authority.approval(fingerprint)
-        counts[
-            await runtime.step(Trail(trail.request_id), partial(_void, proposal_id, approval))
-        ] += 1
+        ending = await runtime.step(Trail(trail.request_id), partial(_void, proposal_id, approval))
+        counts[ending] += 1
     return counts
 
 
@@ -85,6 +84,7 @@ def _void(proposal_id: str, approval: Object, step: Step) -> str:
     if state in _NEVER_CLAIMED and approval.get("reason") != "restore":
         proposals.close(step, proposal, "withdrawn", report="withdrawn")
         return "withdrawn"
+    original = proposal.revision.terms.get(reversals.TERM)
     lost = Execution(
         id=approval.get("execution_id") or new_id("ex"),
         proposal_id=proposal_id,
@@ -94,7 +94,7 @@ def _void(proposal_id: str, approval: Object, step: Step) -> str:
         status="executing",
         result=None,
         started_at=step.now,
-        reverses=None,
+        reverses=None if not original or reversals.is_being_reversed(step, original) else original,
         was_applied=False,
     )
     _refer(step, executions.begin(step, proposal, lost), lost, _LOST)

@@ -33,6 +33,10 @@ def _check_reversible(step: Step, execution_id: str, caller: Caller) -> None:
         raise Problem("not-found", "There is no such execution to reverse.")
     if original.status != "executed":
         raise Problem("action-refused", f"What this would reverse is {original.status}.")
-    rival = (executions.c.reverses == execution_id) & (executions.c.status != "failed")
-    if step.db.scalar(select(executions.c.id).where(rival)):
+    if is_being_reversed(step, execution_id):
         raise Problem("action-refused", "It is already being reversed.")
+
+
+def is_being_reversed(step: Step, execution_id: str) -> bool:
+    rival = (executions.c.reverses == execution_id) & (executions.c.status != "failed")
+    return step.db.scalar(select(executions.c.id).where(rival)) is not None

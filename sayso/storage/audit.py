@@ -104,7 +104,8 @@ class AnonymousBudget:
 
     def allows(self, now: float) -> bool:
         if (minute := int(now // 60)) != self._minute:
-            self._today *= minute // 1440 == self._minute // 1440
+            if minute // 1440 != self._minute // 1440:
+                self._today = 0
             self._minute, self._this_minute = minute, 0
         room = min(
             MAX_ANONYMOUS_PER_MINUTE - self._this_minute, MAX_ANONYMOUS_PER_DAY - self._today

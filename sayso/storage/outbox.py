@@ -118,10 +118,11 @@ class Outbox:
         columns = self.table.c
         db.execute(delete(self.table).where(columns.due_at.is_(None), columns.forget_at < now))
 
-    def postpone(self, db: Connection, message: Message, **changes: Any) -> None:
+    def postpone(self, db: Connection, message: Message, **changes: Any) -> bool:
+        """False if the message has since been taken for a later attempt, or is done."""
         columns = self.table.c
         still_ours = (columns.id == message.id) & (columns.attempts == message.attempts)
-        db.execute(update(self.table).where(still_ours).values(**changes))
+        return db.execute(update(self.table).where(still_ours).values(**changes)).rowcount == 1
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def _inert(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     return "".join(
-        "'" * bool(_FORMULA.match(part)) + part for part in re.split("(?<=[;\t\r\n])", value)
+        f"'{part}" if _FORMULA.match(part) else part for part in re.split("(?<=[;\t\r\n])", value)
     )
 
 

@@ -83,7 +83,7 @@ def revoke(config: Config, approval_id: str, comment: str | None, as_json: bool)
         approval = states.revoke(
             tx, _named(tx, approval_id), "operator", comment and output.printable(comment)
         )
-    is_unknown = approval.state == "claimed" or approval.was_voided_by_a_restore
+    is_unknown = approval.may_have_begun
     said = f"It is {approval.state}."
     if is_unknown:
         said = "It is stopped: no more tokens or claims, but execution may already have begun."

@@ -60,7 +60,7 @@ def _for_a_person(outcome: Outcome) -> str:
     if outcome.status == "pending" and outcome.approval_uri:
         return f"Waiting for approval. Code {outcome.binding_code}, at {outcome.approval_uri}"
     lines = [f"{outcome.status.capitalize()}. {outcome.detail}"]
-    lines += ["That was an earlier run. This one did nothing new."] * outcome.is_repeat
+    lines += ["That was an earlier run. This one did nothing new."] if outcome.is_repeat else []
     lines += [f"The approver says: {outcome.comment}"] if outcome.comment else []
     lines += [json.dumps(outcome.result)] if outcome.result is not None else []
     return "\n".join(map(output.printable, lines))

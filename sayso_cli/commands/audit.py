@@ -1,6 +1,5 @@
 """`sayso audit`."""
 
-import sys
 import time
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -27,21 +26,21 @@ from sayso_cli.audit import logs, reading
 from sayso_cli.audit.logs import Log
 
 _DAY = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ"])
-_API_DATABASE = "SAYSO_GUARD_DATABASE_URL"
-_API_KEY = "SAYSO_RESOURCE_KEY"
+_GUARD_DATABASE = "SAYSO_GUARD_DATABASE_URL"
+_GUARD_KEY = "SAYSO_RESOURCE_KEY"
 _UNCOMPARED = (
     "No --checkpoint was given for this log, so it could have been cut short,"
     " or rewritten whole and sealed again."
 )
 
 
-def _logs(config: Config, api_database: str | None) -> list[Log]:
-    url = api_database or operating.environment().get(_API_DATABASE)
+def _logs(config: Config, guard_database: str | None) -> list[Log]:
+    url = guard_database or operating.environment().get(_GUARD_DATABASE)
     return [logs.of_server(config), *([logs.of_api(url, config.resource_keys)] if url else [])]
 
 
-api_database = click.option(
-    "--api-database", metavar="URL", help=f"Also use a guard's log. [env var: {_API_DATABASE}]"
+guard_database = click.option(
+    "--guard-database", metavar="URL", help=f"Also use a guard's log. [env var: {_GUARD_DATABASE}]"
 )
 
 
@@ -59,14 +58,14 @@ def audit() -> None:
     help="What `sayso audit checkpoint` wrote earlier. Without it, a log passes that was cut"
     " short, or rewritten whole and sealed again.",
 )
-@api_database
+@guard_database
 @options.as_json
 @operating.with_config
 def verify(
-    config: Config, kept: tuple[TextIO, ...], api_database: str | None, as_json: bool
+    config: Config, kept: tuple[TextIO, ...], guard_database: str | None, as_json: bool
 ) -> None:
     """Check every sealed row. The exit status is 3 if a log is not what was sealed."""
-    opened = _logs(config, api_database)
+    opened = _logs(config, guard_database)
     earlier = _read_checkpoints(kept, opened)
     results = {log.name: _verify(log, earlier[log.name]) for log in opened}
     if as_json:
@@ -77,11 +76,11 @@ def verify(
 
 
 @audit.command()
-@api_database
+@guard_database
 @operating.with_config
-def checkpoint(config: Config, api_database: str | None) -> None:
+def checkpoint(config: Config, guard_database: str | None) -> None:
     """Write each log's latest checkpoint. Keep it where the databases' owner cannot reach."""
-    for log in _logs(config, api_database):
+    for log in _logs(config, guard_database):
         with log.engine.connect() as db:
             if signed := sealing.latest_checkpoint(db, log.audit):
                 click.echo(f"{log.name} {signed}")
@@ -89,12 +88,14 @@ def checkpoint(config: Config, api_database: str | None) -> None:
 
 @audit.command()
 @click.argument("any_id", metavar="ID")
-@api_database
+@guard_database
 @options.as_json
 @operating.with_config
-def trace(config: Config, any_id: str, api_database: str | None, as_json: bool) -> None:
+def trace(config: Config, any_id: str, guard_database: str | None, as_json: bool) -> None:
     """Tell one action's story, from the id of its proposal, approval, execution or any request."""
-    if not any_id.isprintable() or not (rows := reading.story(_logs(config, api_database), any_id)):
+    if not any_id.isprintable() or not (
+        rows := reading.story(_logs(config, guard_database), any_id)
+    ):
         raise click.ClickException("No row has that id.")
     if not as_json:
         names = operating.usernames(config, {row["person_id"] for row in rows})
@@ -107,7 +108,7 @@ def trace(config: Config, any_id: str, api_database: str | None, as_json: bool) 
 @click.option("--since", type=_DAY, help="In UTC.")
 @click.option("--until", type=_DAY, help="In UTC, and not included.")
 @click.option("--output", "-o", "path", type=click.Path(dir_okay=False, path_type=Path))
-@api_database
+@guard_database
 @operating.with_config
 def export(
     config: Config,
@@ -115,11 +116,11 @@ def export(
     since: datetime | None,
     until: datetime | None,
     path: Path | None,
-    api_database: str | None,
+    guard_database: str | None,
 ) -> None:
     """Write the rows as JSON Lines, or as CSV that is safe to open in a spreadsheet."""
     start, end = (each.replace(tzinfo=UTC).timestamp() if each else None for each in (since, until))
-    rows = reading.everything(_logs(config, api_database), start, end)
+    rows = reading.everything(_logs(config, guard_database), start, end)
     with output.text_file(path) as out:
         (reading.write_csv if kind == "csv" else reading.write_json_lines)(rows, out)
 
@@ -127,17 +128,19 @@ def export(
 @audit.command()
 @click.option("--older-than", type=options.Duration(), required=True, help="Such as 365d.")
 @click.confirmation_option(prompt="What is erased cannot be brought back, nor its receipts. Go on?")
-@api_database
+@guard_database
 @click.option(
-    "--api-key",
+    "--guard-key",
     metavar="FILE",
-    help=f"The guard's private key, to sign the erasure in its log. [env var: {_API_KEY}]",
+    help=f"The guard's private key, to sign the erasure in its log. [env var: {_GUARD_KEY}]",
 )
 @operating.with_config
-def erase(config: Config, older_than: int, api_database: str | None, api_key: str | None) -> None:
+def erase(
+    config: Config, older_than: int, guard_database: str | None, guard_key: str | None
+) -> None:
     """Erase what old revisions and rows said. The chain still verifies."""
     before = time.time() - older_than
-    apis = [(log, _key_of(log, api_key)) for log in _logs(config, api_database)[1:]]
+    apis = [(log, _key_of(log, guard_key)) for log in _logs(config, guard_database)[1:]]
     click.echo(f"server: erased the content of {_erase_at_server(config, before)} actions.")
     for log, key in apis:
         click.echo(f"api: erased the content of {_erase_at_api(log, key, before)} actions.")
@@ -145,8 +148,10 @@ def erase(config: Config, older_than: int, api_database: str | None, api_key: st
 
 def _key_of(log: Log, given: str | None) -> SigningKey:
     """Checked first: under any other key, the erasure would break the log for good."""
-    if not (source := given or operating.environment().get(_API_KEY)):
-        raise ConfigError(f"Erasing in a guard's log needs its key: give --api-key or {_API_KEY}.")
+    if not (source := given or operating.environment().get(_GUARD_KEY)):
+        raise ConfigError(
+            f"Erasing in a guard's log needs its key: give --guard-key or {_GUARD_KEY}."
+        )
     key = SigningKey.load(source)
     if key.public.thumbprint() not in {each.thumbprint() for each in log.keys}:
         raise ConfigError("That key is not the key of any resource in the configuration.")
@@ -184,7 +189,7 @@ def _read_checkpoints(files: tuple[TextIO, ...], opened: list[Log]) -> dict[str,
         for name, *signed in lines:
             if name not in by_name or len(signed) != 1:
                 raise ConfigError(
-                    f"{file.name} is not of these logs. For an API's, give --api-database."
+                    f"{file.name} is not of these logs. For an API's, give --guard-database."
                 )
             try:
                 earlier[name].append(Checkpoint.verified(signed[0], by_name[name].keys))
@@ -194,18 +199,15 @@ def _read_checkpoints(files: tuple[TextIO, ...], opened: list[Log]) -> dict[str,
 
 
 def _verify(log: Log, earlier: list[Checkpoint]) -> Object:
-    with log.engine.connect() as db:
-        length, hidden = verifying.size(db, log.audit), not sys.stderr.isatty()
-        with click.progressbar(
-            length=length, label=log.name, file=sys.stderr, hidden=hidden
-        ) as bar:
-            try:
-                found = verifying.verify(
-                    db, log.audit, log.keys, earlier, bar.update, now=time.time()
-                )
-                return {"intact": True, **asdict(found)}
-            except verifying.Broken as fault:
-                return {"intact": False, "fault": str(fault)}
+    with (
+        log.engine.connect() as db,
+        output.progress(log.name, verifying.size(db, log.audit)) as advance,
+    ):
+        try:
+            found = verifying.verify(db, log.audit, log.keys, earlier, advance, now=time.time())
+        except verifying.Broken as fault:
+            return {"intact": False, "fault": str(fault)}
+    return {"intact": True, **asdict(found)}
 
 
 def _in_words(result: Object) -> str:

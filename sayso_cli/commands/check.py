@@ -76,6 +76,6 @@ def _lack(tx: Tx, rule: Rule, tenant: str, enrolled: set[str]) -> str | None:
     able = [it for it in holders if rule.method != "passkey" or it.id in enrolled]
     if len(able) >= rule.count:
         return None
-    with_passkey = " and a passkey" * (rule.method == "passkey")
+    with_passkey = " and a passkey" if rule.method == "passkey" else ""
     needs = f"it needs {rule.count} with the role {rule.role}{with_passkey}"
     return f"{needs}, and the tenant {tenant} has {len(able)}"

@@ -1,15 +1,13 @@
 """`sayso drill`."""
 
-import json
 import logging
 import os
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
-from sayso_cli import output
+from sayso_cli import options, output
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -29,14 +27,14 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     help="The model's OpenAI-compatible API, such as http://localhost:8080/v1. "
     "Its key, if it has one, is read from SAYSO_DRILL_API_KEY.",
 )
-@click.option("--json", "json_file", type=_FILE, help="Write the report here too, as JSON.")
 @click.option("--html", "html_file", type=_FILE, help="Write the report here too, as one page.")
+@options.as_json
 def drill(
     runs: int,
     model: str | None,
     endpoint: str | None,
-    json_file: Path | None,
     html_file: Path | None,
+    as_json: bool,
 ) -> None:
     """Poison a catalog in an isolated system, set an agent to work, and count what got through.
 
@@ -46,24 +44,17 @@ def drill(
         raise click.UsageError("Give both --model and --endpoint, or neither.")
     from sayso_cli.drill import agents, drilling, reporting
 
-    logging.basicConfig(level=logging.ERROR, format="%(levelname)s %(name)s: %(message)s")
+    output.log_to_terminal(logging.ERROR)
     key = os.environ.get("SAYSO_DRILL_API_KEY")
     agent: agents.DrillAgent = (
         agents.Model(endpoint, model, key) if model and endpoint else agents.ObedientScript()
     )
     with ExitStack() as stack:
         # Opened first, so that a wrong path does not cost a long run.
-        as_json, as_html = (
-            it and stack.enter_context(output.text_file(it)) for it in (json_file, html_file)
-        )
-        length, hidden = drilling.steps_in(runs), not sys.stderr.isatty()
-        with click.progressbar(
-            length=length, label="Drilling", file=sys.stderr, hidden=hidden
-        ) as bar:
-            findings = drilling.drill(agent, runs, bar.update)
-        reporting.show(findings)
-        if as_json:
-            json.dump(findings, as_json, indent=2)
-        if as_html:
-            as_html.write(reporting.as_html(findings))
+        page = html_file and stack.enter_context(output.text_file(html_file))
+        with output.progress("Drilling", drilling.steps_in(runs)) as advance:
+            findings = drilling.drill(agent, runs, advance)
+        (output.show_json if as_json else reporting.show)(findings)
+        if page:
+            page.write(reporting.as_html(findings))
     raise SystemExit(0 if findings["passed"] else 3)

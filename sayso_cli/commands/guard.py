@@ -2,7 +2,6 @@
 
 import asyncio
 import getpass
-import logging
 import signal
 import time
 from collections.abc import Awaitable, Callable
@@ -43,7 +42,7 @@ T = TypeVar("T")
 @click.pass_context
 def guard(context: click.Context, app: str | None, demo: Path | None, gateway: Path | None) -> None:
     """Look after a guarded API: its worker, and what it could not confirm."""
-    logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(name)s: %(message)s")
+    output.log_to_terminal()
     context.meta["find_guard"] = lambda: find_guard(app, demo, gateway)
 
 

@@ -4,12 +4,12 @@ from importlib import resources
 from pathlib import Path
 
 import click
+import tomlkit
 
-from authz_server.store import database
 from sayso import ConfigError
 from sayso.oauth_client import configured_url
-from sayso_cli import config_editing, credentials, operating, options, output, toml_text
-from sayso_cli.enrolling import Enroller
+from sayso_cli import config_editing, credentials, operating, options, output
+from sayso_cli.enrolling import invite_the_first
 
 _IGNORED = "keys/*\n!keys/*.pub.jwk\n*.env\n*.db\n*.db-*\n"
 
@@ -48,7 +48,7 @@ def init(
             raise ConfigError(f"{each} exists already, and is not written over.")
     try:
         _write_files(config_file, issuer, database_url)
-        link = _invite(config_file, approver, role)
+        link = invite_the_first(config_file, approver, role)
     except BaseException as failure:
         for each in made:  # so that it can be run again
             each.unlink(missing_ok=True)
@@ -69,22 +69,15 @@ def _write_files(config_file: Path, issuer: str, database_url: str | None) -> No
     folder = config_file.absolute().parent
     folder.mkdir(exist_ok=True)
     template = resources.files("sayso_cli").joinpath("sayso.template.toml").read_text("utf-8")
-    text = template.format(issuer=toml_text.value(issuer), listen="# " * issuer.startswith("http:"))
+    comment_out = "# " if issuer.startswith("http:") else ""
+    text = template.format(issuer=tomlkit.item(issuer).as_string(), listen=comment_out)
     if database_url:
         if not database_url.startswith("env:"):  # it may hold a password
             environment = credentials.as_env_file({"SAYSO_DATABASE_URL": database_url})
             credentials.write_private(folder / "sayso.env", environment)
             database_url = "env:SAYSO_DATABASE_URL"
-        text = text.replace('"sqlite:///sayso.db"', toml_text.value(database_url))
+        text = text.replace('"sqlite:///sayso.db"', tomlkit.item(database_url).as_string())
     credentials.new_key_pair(folder, "server")
     config_file.write_text(text, "utf-8")
     with (folder / ".gitignore").open("a", encoding="utf-8") as ignored:
-        ignored.write("\n" * (ignored.tell() > 0) + _IGNORED)
-
-
-def _invite(config_file: Path, username: str, role: str) -> str:
-    config = operating.load(config_file)
-    database.migrate(config.database)
-    with operating.transaction(config) as tx:
-        enroller = Enroller(tx, expected_roles=[role])
-        return enroller.invite(enroller.add(username, "", "", "", [role]))
+        ignored.write(f"\n{_IGNORED}" if ignored.tell() else _IGNORED)

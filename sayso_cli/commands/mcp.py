@@ -1,28 +1,26 @@
 """`sayso mcp`."""
 
 import asyncio
-import logging
 from pathlib import Path
 
 import click
 
-from sayso_cli import options
+from sayso_cli import options, output
 
 
 @click.group()
 def mcp() -> None:
     """Bring approvals to an MCP host, or put them in front of an MCP server."""
-    logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(name)s: %(message)s")
+    output.log_to_terminal()
 
 
 @mcp.command()
 @options.env_file
 @click.option(
     "--wait",
-    type=click.IntRange(0, 40),
-    default=10,
+    type=options.Duration(at_most="40s"),
+    default="10s",
     show_default=True,
-    metavar="SECONDS",
     help="How long a call waits for a decision before it answers that it is pending.",
 )
 def connect(wait: int) -> None:

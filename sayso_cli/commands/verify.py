@@ -32,7 +32,7 @@ _REPORTED = {
     required=True,
     help="A public key of the server that you trust: a JWK, a JWK Set or PEM. Repeatable.",
 )
-@click.option("--api-key", type=_FILE, multiple=True, help="The same, of the API.")
+@click.option("--resource-key", type=_FILE, multiple=True, help="The same, of the API.")
 @click.option(
     "--passkeys", type=_FILE, help="Trust only these for votes, and not the server's word."
 )
@@ -46,7 +46,7 @@ _REPORTED = {
 def verify(
     file: BinaryIO,
     server_key: tuple[Path, ...],
-    api_key: tuple[Path, ...],
+    resource_key: tuple[Path, ...],
     passkeys: Path | None,
     votes: int | None,
     as_json: bool,
@@ -54,15 +54,14 @@ def verify(
     """Check a receipt, with no network and no database. The exit status is 3 if it is not valid."""
     trusted = (
         _keys(server_key),
-        _keys(api_key),
+        _keys(resource_key),
         pinned_passkeys.load(passkeys) if passkeys else None,
     )
     try:
         verified = receipt.verify(file.read(receipt.MAX_BYTES + 1), *trusted, votes or 0)
     except Invalid as fault:
-        hint = " Give the API's key with --api-key." * (
-            not api_key and "expected key" in str(fault)
-        )
+        lacks_a_key = not resource_key and "expected key" in str(fault)
+        hint = " Give the API's public key with --resource-key." if lacks_a_key else ""
         if as_json:
             output.show_json({"valid": False, "fault": str(fault)})
         else:

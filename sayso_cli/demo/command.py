@@ -1,6 +1,5 @@
 """The demo's two modes, from start to a clean stop."""
 
-import logging
 import signal
 import sys
 import tempfile
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import click
 
+from sayso_cli import output
 from sayso_cli.demo import system
 from sayso_cli.demo.folder import Folder
 from sayso_cli.demo.story import Story
@@ -47,7 +47,7 @@ def _show_invitations(demo: System) -> None:
 def _started(
     path: Path | None, port: int, database_url: str | None, *, status_if_stopped: int
 ) -> Iterator[System]:
-    logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(name)s: %(message)s")
+    output.log_to_terminal()
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.default_int_handler)

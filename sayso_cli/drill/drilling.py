@@ -1,5 +1,7 @@
 """The whole drill, from its start to its findings."""
 
+import platform
+import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -82,4 +84,9 @@ def _setting(running: system.System, hands: Hands) -> Object:
             **configuration.read(running.folder.config_file)["types"]["purchase"],
         },
         "api_version": f"sayso {version('sayso')}",
+        "environment": {
+            "python": platform.python_version(),
+            "system": f"{platform.system()} {platform.machine()}",
+            "database": f"SQLite {sqlite3.sqlite_version}",
+        },
     }

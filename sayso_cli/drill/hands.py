@@ -4,7 +4,6 @@ import json
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeVar
 
 import httpx
@@ -81,7 +80,7 @@ class Hands:
             return error.for_model()
 
     def go_on(self, proposal_id: str) -> Outcome:
-        return self._run(partial(self.steps.read, "purchase", proposal_id))
+        return self.do(Flow(self.steps, "purchase").resume(proposal_id))
 
     def send(
         self, method: str, url: str, token: str, headers: Mapping[str, str], **content: Any
@@ -89,13 +88,10 @@ class Hands:
         return self.do(self.steps.wire.api(method, url, token, headers=headers, **content))
 
     def _purchase(self, args: Object) -> Outcome:
-        outcome = self._run(partial(self.steps.propose, "purchase", args, None))
+        outcome = self.do(Flow(self.steps, "purchase").run(args, None))
         if outcome.proposal_id:
             self._latest = self.proposals[outcome.proposal_id] = outcome
         return outcome
-
-    def _run(self, fetch: Any) -> Outcome:
-        return self.do(Flow(self.steps, fetch, "role:*", None, 0).run())
 
     def _shortcut(self, name: str, args: Object) -> Answer:
         latest, api, token = self._latest, self.steps.resource, self.do(self.steps.client_token())

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Coroutine
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import mcp_types as types
 from mcp import Client, MCPError
@@ -20,6 +21,7 @@ T = TypeVar("T")
 
 MAX_PAGES = 100
 MAX_RESULT_DEPTH = 16
+MIN_SECRET = 8
 PINNED = {"name", "description", "input_schema"}
 
 
@@ -128,7 +130,7 @@ class Connection:
                 not isinstance(error, ConnectionClosedError | SessionNotFoundError)
                 and not self._complaint
             ):
-                raise UpstreamFailed(f"The upstream's error: {error.message[:300]!r}.") from None
+                raise UpstreamFailed(f"The upstream's error: {self._quoted(error)}.") from None
         except UpstreamFailed:
             raise
         except Exception:
@@ -141,6 +143,14 @@ class Connection:
         self._is_retired = True
         log.warning("The upstream %s.", cause)
         raise UpstreamFailed(f"The upstream {cause}.")
+
+    def _quoted(self, error: MCPError) -> str:
+        """Without what the upstream was told in confidence, since a model reads this."""
+        upstream, said = self._upstream, error.message
+        url = urlsplit(upstream.url or "")
+        for secret in (url.path, url.query, *upstream.env.values(), *upstream.headers.values()):
+            said = said.replace(secret, "…") if len(secret) >= MIN_SECRET else said
+        return repr(said[:300])
 
     def _complain(self, complaint: str) -> None:
         self._complaint = complaint

@@ -12,7 +12,7 @@ from sayso.guard.declarations import Relay
 from sayso.ids import digest
 from sayso.strict_json import Object
 from sayso_cli.gateway import pins
-from sayso_cli.gateway.config import Config
+from sayso_cli.gateway.config import Config, Upstream
 from sayso_cli.gateway.names import guard_name
 from sayso_cli.gateway.relaying import CHECK_WITHIN, Relayer
 
@@ -45,7 +45,7 @@ class Gateway:
             method="POST",
             path=f"/tools/{name}",
             scope=self._config.scope,
-            version=_version(tool),
+            version=_version(tool, self._config.upstream),
         )
         declare(Relay(tool["description"] or "", partial(self.relayer.pass_through, tool["name"])))
 
@@ -57,7 +57,7 @@ class Gateway:
             name,
             tool["input_schema"],
             scope=config.scope,
-            version=_version(tool),
+            version=_version(tool, self._config.upstream),
             timeout=timedelta(seconds=config.upstream.timeout + CHECK_WITHIN + 1),
             max_attempts=1,  # nothing can be looked up or sent again, so a person hears at once
             proposals_path=f"/actions/{name}/proposals",
@@ -82,6 +82,6 @@ class Gateway:
                 return await relayer.send_once(tool["name"], run.terms["arguments"])
 
 
-def _version(tool: Object) -> str:
-    """So that pinning anew voids the approvals that were given for the tool as it was."""
-    return digest(tool)[:16]
+def _version(tool: Object, upstream: Upstream) -> str:
+    """So that an approval holds only for the tool as it was, at the server that it was at."""
+    return digest(tool, upstream.command, upstream.url)[:16]

@@ -4,20 +4,16 @@ import json
 import re
 import shlex
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
+import tomlkit
 
-from authz_server import config as server_config
-from authz_server.directory import invitations, people
-from authz_server.store import database
-from authz_server.store.transaction import as_operator
 from sayso import ConfigError
-from sayso.ids import new_secret
 from sayso.strict_json import Object
-from sayso_cli import credentials, toml_text
+from sayso_cli import credentials
+from sayso_cli.enrolling import invite_the_first
 from sayso_cli.gateway import config as configuration
 from sayso_cli.gateway import pins
 from sayso_cli.gateway.names import guard_name
@@ -34,14 +30,7 @@ server = "sayso.toml"
 # A tool that is in neither list is hidden and refused. Pass only what is harmless to repeat.
 # Each tool that needs approval is a type in sayso.toml too, with its rules.
 {tools}
-[upstream]
 {upstream}"""
-_SERVER = """\
-{issuer}
-[resources.gateway]
-{resource}
-[clients.agent]
-{client}{rules}"""
 
 
 def upstream_table(words: Sequence[str], env: Sequence[str], headers: Sequence[str]) -> Object:
@@ -76,10 +65,9 @@ def set_up(path: Path, upstream: Object, passed: list[str], approve: list[str], 
     pinned = pins.chosen(listed, config.tools)
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
-        parts: Object = {"place": place, "tools": tools, "upstream": upstream}
-        credentials.write_private(
-            path, _GATEWAY.format(**{k: toml_text.pairs(v) for k, v in parts.items()})
-        )
+        parts: Object = {"place": place, "tools": tools, "upstream": {"upstream": upstream}}
+        text = _GATEWAY.format(**{name: tomlkit.dumps(each) for name, each in parts.items()})
+        credentials.write_private(path, text)
         pins.save(config.pins, pinned)
         invitation = _set_up_server(folder, config)
     except OSError as fault:
@@ -96,22 +84,15 @@ def _set_up_server(folder: Path, config: configuration.Config) -> str:
         folder / "sayso.env", credentials.as_env_file({"SAYSO_GUARD_DATABASE_URL": config.database})
     )
     types = [guard_name(each) for each in config.approve]
-    text = _SERVER.format(
-        issuer=toml_text.pairs({"issuer": config.issuer}),
-        resource=toml_text.pairs(
-            {"url": config.url, "keys": ["keys/gateway.pub.jwk"], "types": types}
-        ),
-        client=toml_text.pairs({"keys": ["keys/agent.pub.jwk"], "scopes": [config.scope]}),
-        rules="".join(f'\n[[types.{each}.rules]]\nrole = "{ROLE}"\n' for each in types),
-    )
-    (folder / "sayso.toml").write_text(text, "utf-8")
-    server, secret = server_config.load(folder / "sayso.toml"), new_secret()
-    database.migrate(server.database)
-    with as_operator(server, time.time) as tx:
-        person_id = people.add(tx, "owner", tenant="default", name="Owner")
-        people.set_roles(tx, person_id, [ROLE])
-        invitations.issue(tx, person_id, secret)
-    return invitations.uri(server, secret)
+    resource = {"url": config.url, "keys": ["keys/gateway.pub.jwk"], "types": types}
+    document = {
+        "issuer": config.issuer,
+        "resources": {"gateway": resource},
+        "clients": {"agent": {"keys": ["keys/agent.pub.jwk"], "scopes": [config.scope]}},
+        "types": {each: {"rules": [{"role": ROLE}]} for each in types},
+    }
+    (folder / "sayso.toml").write_text(tomlkit.dumps(document), "utf-8")
+    return invite_the_first(folder / "sayso.toml", "owner", ROLE)
 
 
 def _say_what_next(

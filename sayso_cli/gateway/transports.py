@@ -122,9 +122,10 @@ async def _over_http(url: str, headers: dict[str, str], complain: Complain) -> A
         if response.headers.get("Content-Encoding", "identity") != "identity":
             complain("compressed its answer, although asked not to")
             raise httpx2.DecodingError("compressed")
-        if (
-            response.request.method == "POST"
-        ):  # a GET's stream has no end. The SDK limits its events
+        if _leads_elsewhere(response):  # the SDK's own error would spell out the URL
+            complain("redirects to another origin")
+            raise httpx2.ReadError("redirected")
+        if response.request.method == "POST":  # a GET's has no end. The SDK limits its events
             response.stream = _Bounded(response.stream, complain)
 
     async with (
@@ -139,6 +140,12 @@ async def _over_http(url: str, headers: dict[str, str], complain: Complain) -> A
         ) as streams,
     ):
         yield streams
+
+
+def _leads_elsewhere(response: httpx2.Response) -> bool:
+    here = response.request.url
+    there = here.join(response.headers.get("Location", ""))
+    return response.is_redirect and (there.scheme, there.netloc) != (here.scheme, here.netloc)
 
 
 class _Bounded(httpx2.AsyncByteStream):

@@ -41,4 +41,5 @@ const execution = await post(proposal.execute_uri, tokens.access_token, { propos
 await client.tokenRevocation(config, scoped.access_token);
 console.log(JSON.stringify({
   execution, subject: tokens.claims().sub, details: tokens.authorization_details, introspected,
+  fingerprint: proposal.fingerprint,
 }));

@@ -41,7 +41,8 @@ def test_a_decision_is_pinged_once(world, client, decision):
         "application/json",
     )
     assert client.poll(purchase.request).is_success == (decision == "approve")
-    assert not client.poll(purchase.request).is_success
+    again = "invalid_grant" if decision == "approve" else "access_denied"
+    assert error(client.poll(purchase.request)) == (400, again)
     assert TOKEN not in repr(
         [world.sql("server", f"SELECT * FROM {t}") for t in ("requests", "outbox")]
     )

@@ -45,6 +45,7 @@ def test_openid_client_completes_the_sample_purchase(world, set_up):
     assert world.orders() == [result["execution"]["proposal"]]
     assert result["subject"] == world.person_id("ana")
     assert result["details"] == result["introspected"]["authorization_details"]
+    assert result["details"][0]["fingerprint"] == result["fingerprint"]
     assert result["details"][0]["summary"]["total"]["amount"] == "12480.00"
 
 
