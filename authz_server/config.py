@@ -38,8 +38,8 @@ from authz_server.settings import (
     resolve_path,
     surroundings,
 )
-from sayso import keys, strict_json
 from sayso.errors import ConfigError
+from sayso.formats import keys, strict_json
 
 PERSON_ID_KIND = "person"
 

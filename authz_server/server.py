@@ -22,7 +22,7 @@ from authz_server.store.database import UNAVAILABLE, open_database
 from authz_server.store.transaction import Tx
 from sayso.background import repeating
 from sayso.clock import Clock
-from sayso.dpop import Nonces
+from sayso.formats.dpop import Nonces
 from sayso.ids import new_id
 from sayso.storage import sealing
 from sayso.storage.audit import AnonymousBudget, Trail

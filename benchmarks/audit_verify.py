@@ -14,8 +14,8 @@ from authz_server.store import database, tables
 from authz_server.store.transaction import as_operator
 from sayso.ids import digest, new_id, new_request_id
 from sayso.storage import sealing
-from sayso_cli import operating
-from sayso_cli.credentials import new_key_pair
+from sayso_cli.admin import operating
+from sayso_cli.admin.credentials import new_key_pair
 
 
 def fill(config, count):

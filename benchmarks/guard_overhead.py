@@ -34,10 +34,10 @@ from sayso.agent.wire import Wire
 from sayso.guard import Draft, Guard
 from sayso.ids import new_id
 from sayso.oauth_client import Credentials, client_options
-from sayso_cli import serving
 from sayso_cli.demo import cast, databases
 from sayso_cli.demo.folder import Folder
-from sayso_cli.stand_in import StandIn
+from sayso_cli.hosting import serving
+from sayso_cli.testing.stand_in import StandIn
 
 ISSUER, API = "http://localhost:8474", "http://localhost:8475"
 DRIVER = Driver()

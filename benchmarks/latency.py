@@ -19,9 +19,9 @@ from authz_server.store.tables import approvals, revisions
 from sayso.agent.drivers import Driver
 from sayso.agent.steps import Steps
 from sayso.agent.wire import Wire
-from sayso.keys import SigningKey
+from sayso.formats.keys import SigningKey
 from sayso.oauth_client import Credentials
-from sayso_cli.stand_in import StandIn, forms_on
+from sayso_cli.testing.stand_in import StandIn, forms_on
 
 PORT = 8470
 DRIVER = Driver()

@@ -10,7 +10,7 @@ from authz_server.refusal import Refusal
 from authz_server.store import audit_search
 from authz_server.store.transaction import Tx
 from consent_ui.visit import Visit
-from sayso.strict_json import Object
+from sayso.formats.strict_json import Object
 
 MAX_TERM = 255
 

@@ -18,10 +18,10 @@ from authz_server.refusal import Refusal, refusing_as
 from authz_server.store.transaction import Tx
 from consent_ui import tickets
 from consent_ui.visit import Visit
-from sayso import strict_json, votes
 from sayso.errors import Invalid
-from sayso.jose import base64url, from_base64url
-from sayso.strict_json import Object
+from sayso.formats import strict_json, votes
+from sayso.formats.jose import base64url, from_base64url
+from sayso.formats.strict_json import Object
 
 MAX_CREDENTIAL_BYTES = 32 * 1024
 TIMEOUT_MS = 120_000

@@ -8,8 +8,8 @@ from authz_server.refusal import Refusal
 from authz_server.store.transaction import Tx
 from consent_ui import ceremonies
 from consent_ui.visit import Visit
-from sayso import votes
-from sayso.strict_json import Object
+from sayso.formats import votes
+from sayso.formats.strict_json import Object
 
 
 async def challenge(visit: Visit) -> Response:

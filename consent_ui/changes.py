@@ -7,8 +7,8 @@ from itertools import zip_longest
 from typing import Any
 
 from consent_ui.terms import Value, labels_for, lay_out
-from sayso.money import Money
-from sayso.revision import Revision, canonical
+from sayso.formats.money import Money
+from sayso.formats.revision import Revision, canonical
 
 # Lining up longer lists than this would be slow, so they are compared place by place.
 MAX_ALIGNED = 500

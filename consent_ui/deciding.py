@@ -12,10 +12,10 @@ from authz_server.store.transaction import Tx
 from consent_ui import ceremonies, changes
 from consent_ui.signing_in import check_password
 from consent_ui.visit import SignedOut, Visit
-from sayso import votes
+from sayso.formats import votes
+from sayso.formats.revision import Revision
+from sayso.formats.strict_json import Object
 from sayso.ids import digest
-from sayso.revision import Revision
-from sayso.strict_json import Object
 
 
 async def show(visit: Visit, refusal: Refusal | None = None) -> Response:

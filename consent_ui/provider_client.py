@@ -17,12 +17,13 @@ from joserfc.errors import JoseError
 from authz_server.directory.federation import Vouched
 from authz_server.integrations import Provider
 from authz_server.refusal import Refusal
-from sayso import jose, strict_json, urls, web
+from sayso import urls, web
 from sayso.clock import SKEW, Clock
 from sayso.errors import Invalid
-from sayso.keys import PublicKey, public_key
+from sayso.formats import jose, strict_json
+from sayso.formats.keys import PublicKey, public_key
+from sayso.formats.strict_json import Object
 from sayso.oauth_client import client_options
-from sayso.strict_json import Object
 
 log = logging.getLogger("sayso")
 

@@ -15,8 +15,8 @@ from authz_server import safe_text
 from authz_server.languages import LANGUAGES, translate
 from consent_ui import terms
 from sayso.clock import to_rfc3339
-from sayso.money import Money
-from sayso.revision import title_in
+from sayso.formats.money import Money
+from sayso.formats.revision import title_in
 
 _ENGLISH = Locale("en")
 # Imported macros do not see a template's variables, so filters read the locale from here.

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from sayso.money import Money
-from sayso.strict_json import Object
+from sayso.formats.money import Money
+from sayso.formats.strict_json import Object
 
 MAX_COLUMNS = 8
 

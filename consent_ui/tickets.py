@@ -10,9 +10,9 @@ import secrets
 from authz_server.refusal import Refusal
 from authz_server.store.transaction import Tx
 from consent_ui.visit import Visit
+from sayso.formats.jose import base64url
+from sayso.formats.single_use import SingleUse
 from sayso.ids import digest
-from sayso.jose import base64url
-from sayso.single_use import SingleUse
 
 LIFETIME = 600
 

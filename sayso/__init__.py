@@ -4,7 +4,7 @@ The public surface is what this module, `sayso.agent` and `sayso.guard` export.
 """
 
 from sayso.errors import ConfigError
-from sayso.money import Money
-from sayso.revision import fingerprint
+from sayso.formats.money import Money
+from sayso.formats.revision import fingerprint
 
 __all__ = ["ConfigError", "Money", "fingerprint"]

@@ -8,11 +8,12 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-from sayso import jose, urls
+from sayso import urls
 from sayso.errors import ConfigError, Invalid
+from sayso.formats import jose
+from sayso.formats.keys import SigningKey
+from sayso.formats.strict_json import Object
 from sayso.ids import new_secret
-from sayso.keys import SigningKey
-from sayso.strict_json import Object
 
 ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 CIBA_GRANT = "urn:openid:params:grant-type:ciba"

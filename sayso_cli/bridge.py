@@ -8,12 +8,12 @@ import mcp_types as types
 from mcp import MCPError
 from mcp.server.lowlevel import Server
 
-from sayso import mcp_results
 from sayso.agent import AgentError, AsyncAgent, Offer, Outcome
 from sayso.agent.agent import insides
 from sayso.agent.flow import Flow
 from sayso.agent.steps import join_after
-from sayso.strict_json import Object
+from sayso.formats import mcp_results
+from sayso.formats.strict_json import Object
 
 LONGEST_WAIT = 40
 ANSWER_WITHIN = 55  # many hosts give a call 60 seconds

@@ -72,7 +72,7 @@ def _in_words(failure: Exception) -> str | None:
     from authz_server.refusal import Refusal
     from sayso.agent import AgentError
     from sayso.errors import ConfigError, Invalid
-    from sayso.problems import Problem
+    from sayso.formats.problems import Problem
 
     match failure:
         case ConfigError() | AgentError() | Invalid():

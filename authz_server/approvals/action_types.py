@@ -10,10 +10,10 @@ from pydantic import Field, PlainValidator, ValidationInfo, model_validator
 
 from authz_server.approvals.policy import Rule, field_of
 from authz_server.settings import Section, resolve_path
-from sayso import strict_json
 from sayso.errors import Invalid
-from sayso.money import Money
-from sayso.strict_json import Object
+from sayso.formats import strict_json
+from sayso.formats.money import Money
+from sayso.formats.strict_json import Object
 
 SIGN_IN = "sign_in"
 

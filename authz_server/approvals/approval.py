@@ -12,9 +12,9 @@ from authz_server.directory.people import Person
 from authz_server.refusal import Refusal
 from authz_server.store.tables import approvals, passkeys, revisions, votes
 from authz_server.store.transaction import Tx
-from sayso.revision import Revision
+from sayso.formats.revision import Revision
+from sayso.formats.strict_json import Object
 from sayso.storage.prepared import Prepared
-from sayso.strict_json import Object
 
 RESTORE = "restore"  # as the reason of a revocation
 

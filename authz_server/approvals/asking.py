@@ -22,8 +22,8 @@ from authz_server.directory.people import Person
 from authz_server.refusal import Refusal, by_policy
 from authz_server.store.tables import approvals, revisions
 from authz_server.store.transaction import Tx
+from sayso.formats.revision import Revision
 from sayso.ids import new_id, requester_key
-from sayso.revision import Revision
 from sayso.storage.locks import lock
 from sayso.storage.prepared import Prepared
 

@@ -3,8 +3,8 @@
 from authz_server.approvals import entitlement, lifecycle
 from authz_server.approvals.approval import note_in_trail
 from authz_server.store.transaction import Tx
-from sayso.access_token import AccessToken
-from sayso.strict_json import Object
+from sayso.formats.access_token import AccessToken
+from sayso.formats.strict_json import Object
 
 
 def claim(tx: Tx, resource: str, token: AccessToken, *, with_votes: bool) -> Object:

@@ -10,7 +10,7 @@ from authz_server.approvals.policy import NoRule, Policy, Rule
 from authz_server.refusal import unavailable
 from authz_server.store.tables import approvals
 from authz_server.store.transaction import Tx
-from sayso.strict_json import Object
+from sayso.formats.strict_json import Object
 
 SWEEP_BATCH = 200
 

@@ -9,7 +9,7 @@ from authz_server.approvals.policy import METHODS, strength
 from authz_server.directory.people import Person
 from authz_server.store.tables import approvals, passkeys, revisions, votes
 from authz_server.store.transaction import Tx
-from sayso.strict_json import Object
+from sayso.formats.strict_json import Object
 
 PAGE = 25
 

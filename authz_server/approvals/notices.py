@@ -9,8 +9,8 @@ from authz_server.directory.people import Person
 from authz_server.integrations import Channel
 from authz_server.store.tables import outbox
 from authz_server.store.transaction import Tx
+from sayso.formats.strict_json import Object
 from sayso.ids import folded
-from sayso.strict_json import Object
 
 REMIND_AFTER = 0.75  # of the time to decide
 

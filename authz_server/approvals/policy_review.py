@@ -7,8 +7,8 @@ from decimal import Decimal
 from typing import Any
 
 from authz_server.approvals.policy import COMPARISONS, NoRule, Policy, Rule, field_of
-from sayso.money import Money
-from sayso.strict_json import Object
+from sayso.formats.money import Money
+from sayso.formats.strict_json import Object
 
 MAX_PROBES = 20_000
 

@@ -9,10 +9,10 @@ from authz_server.approvals.approval import Approval, votes_on
 from authz_server.refusal import Refusal
 from authz_server.store.tables import people, reports, revisions, votes
 from authz_server.store.transaction import Tx
-from sayso import receipt
 from sayso.clock import to_rfc3339
-from sayso.report import CLOSURES
-from sayso.strict_json import Object
+from sayso.formats import receipt
+from sayso.formats.report import CLOSURES
+from sayso.formats.strict_json import Object
 
 
 def of(tx: Tx, approval: Approval) -> Object:

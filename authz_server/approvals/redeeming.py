@@ -13,8 +13,8 @@ from authz_server.approvals.approval import (
 from authz_server.approvals.requests import Request
 from authz_server.refusal import Refusal
 from authz_server.store.transaction import Tx
-from sayso.revision import Revision, canonical
-from sayso.strict_json import Object
+from sayso.formats.revision import Revision, canonical
+from sayso.formats.strict_json import Object
 
 # A client whose timer runs a little fast is not throttled for it.
 _PACE_TOLERANCE = 0.8

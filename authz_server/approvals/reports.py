@@ -6,8 +6,8 @@ from authz_server.approvals import lifecycle, states
 from authz_server.approvals.approval import Approval, newest_id, note_in_trail
 from authz_server.store.tables import reports
 from authz_server.store.transaction import Tx
-from sayso.report import Report
-from sayso.revision import Revision
+from sayso.formats.report import Report
+from sayso.formats.revision import Revision
 from sayso.storage.locks import lock
 from sayso.storage.prepared import Prepared
 

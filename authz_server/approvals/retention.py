@@ -4,7 +4,7 @@ from sqlalchemy import exists, select, update
 
 from authz_server.store.tables import approvals, revisions
 from authz_server.store.transaction import Tx
-from sayso.revision import Revision
+from sayso.formats.revision import Revision
 
 BATCH = 500
 

@@ -8,7 +8,7 @@ from authz_server.directory import clients
 from authz_server.refusal import Refusal
 from authz_server.store.tables import revoked_tokens
 from authz_server.store.transaction import Tx
-from sayso.access_token import AccessToken
+from sayso.formats.access_token import AccessToken
 from sayso.storage.locks import lock
 
 

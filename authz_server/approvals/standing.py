@@ -17,7 +17,7 @@ from authz_server.directory.people import Person
 from authz_server.refusal import Refusal
 from authz_server.store.tables import approvals
 from authz_server.store.transaction import Tx
-from sayso.revision import Revision
+from sayso.formats.revision import Revision
 
 MAX_NEIGHBOURS = 10
 

@@ -6,7 +6,7 @@ from authz_server.approvals import requests
 from authz_server.approvals.approval import Approval, save
 from authz_server.delivery.wakeups import inbox_of
 from authz_server.store.transaction import Tx
-from sayso.report import OUTCOMES
+from sayso.formats.report import OUTCOMES
 
 UNCLAIMED = ("pending", "approved")
 

@@ -12,7 +12,7 @@ from authz_server.directory.people import Person
 from authz_server.refusal import Refusal
 from authz_server.store.tables import votes
 from authz_server.store.transaction import Tx
-from sayso.strict_json import Object
+from sayso.formats.strict_json import Object
 
 DECISIONS = ("approve", "deny", "revoke")
 MAX_COMMENT = 1000

@@ -8,7 +8,7 @@ from authz_server.integrations import Channel
 from authz_server.languages import translate
 from authz_server.safe_text import as_inert
 from sayso.clock import to_rfc3339
-from sayso.strict_json import Object
+from sayso.formats.strict_json import Object
 
 
 @dataclass(frozen=True)

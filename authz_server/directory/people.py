@@ -20,8 +20,8 @@ from authz_server.store.tables import (
 )
 from authz_server.store.transaction import Tx
 from sayso.errors import Invalid
+from sayso.formats.revision import ERASED
 from sayso.ids import folded, identity_key, new_id
-from sayso.revision import ERASED
 from sayso.storage.locks import lock
 from sayso.storage.prepared import Prepared
 

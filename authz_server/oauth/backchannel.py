@@ -13,7 +13,7 @@ from authz_server.oauth.call import Call
 from authz_server.oauth.tokens import ACR
 from authz_server.refusal import Refusal
 from authz_server.store.transaction import Tx
-from sayso.strict_json import Object
+from sayso.formats.strict_json import Object
 
 MAX_BINDING_MESSAGE = 200
 

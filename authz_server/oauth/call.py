@@ -13,8 +13,9 @@ from authz_server.refusal import Refusal, refusing_as
 from authz_server.server import Server
 from authz_server.store.throttle import Throttle
 from authz_server.store.transaction import Tx
-from sayso import dpop, web
-from sayso.single_use import SingleUse
+from sayso import web
+from sayso.formats import dpop
+from sayso.formats.single_use import SingleUse
 from sayso.storage.audit import Trail
 
 T = TypeVar("T")

@@ -15,12 +15,12 @@ from starlette.datastructures import Headers
 
 from authz_server.config import AuthMethod, Client, Config, Resource
 from authz_server.refusal import Refusal
-from sayso import jose, paths
 from sayso.clock import SKEW, Clock
 from sayso.errors import Invalid
+from sayso.formats import jose, paths
+from sayso.formats.keys import PublicKey
+from sayso.formats.single_use import SingleUse
 from sayso.ids import digest
-from sayso.keys import PublicKey
-from sayso.single_use import SingleUse
 
 METHODS: tuple[str, ...] = get_args(AuthMethod)
 # RS256 here and nowhere else, because Auth0's SDKs sign assertions with it by default.

@@ -7,12 +7,12 @@ from authz_server.languages import LANGUAGES, translate
 from authz_server.oauth import parameters
 from authz_server.oauth.call import Call
 from authz_server.refusal import Refusal, refusing_as
-from sayso import revision as revisions
 from sayso.clock import to_rfc3339
 from sayso.errors import Invalid
+from sayso.formats import revision as revisions
+from sayso.formats.revision import Revision, canonical
+from sayso.formats.strict_json import Object
 from sayso.ids import new_id
-from sayso.revision import Revision, canonical
-from sayso.strict_json import Object
 
 # Declared details travel in the token, which must fit in a header.
 MAX_DECLARED_BYTES = 4096

@@ -4,9 +4,9 @@ from authz_server.config import Config
 from authz_server.oauth.client_auth import ASSERTION_ALGORITHMS, METHODS
 from authz_server.oauth.grants import GRANTS
 from authz_server.oauth.tokens import ACR
-from sayso import paths
-from sayso.jose import ALGORITHMS
-from sayso.strict_json import Object
+from sayso.formats import paths
+from sayso.formats.jose import ALGORITHMS
+from sayso.formats.strict_json import Object
 
 
 def metadata(config: Config) -> Object:

@@ -15,10 +15,11 @@ from authz_server.oauth.client_auth import Authenticator, FormRequest, guessed_c
 from authz_server.refusal import Refusal, refusing_as
 from authz_server.server import Server
 from authz_server.store.transaction import Tx
-from sayso import paths, strict_json, web
+from sayso import web
 from sayso.errors import Invalid
+from sayso.formats import paths, strict_json
+from sayso.formats.strict_json import Object
 from sayso.storage.audit import Trail
-from sayso.strict_json import Object
 
 Handler = Callable[[Call], Awaitable[Object]]
 

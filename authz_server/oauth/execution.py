@@ -8,9 +8,9 @@ from authz_server.oauth.call import Call
 from authz_server.oauth.token_status import described
 from authz_server.refusal import Refusal, refusing_as
 from authz_server.store.transaction import Tx
-from sayso import report as signed_reports
 from sayso.clock import to_rfc3339
-from sayso.strict_json import Object
+from sayso.formats import report as signed_reports
+from sayso.formats.strict_json import Object
 
 
 async def claim(call: Call) -> Object:

@@ -14,8 +14,8 @@ from authz_server.oauth.client_auth import Authenticator, Party
 from authz_server.oauth.tokens import Mint
 from authz_server.refusal import Refusal
 from authz_server.store.transaction import Tx
+from sayso.formats.strict_json import Object
 from sayso.oauth_client import CIBA_GRANT
-from sayso.strict_json import Object
 
 MAX_WAIT = 30  # CIBA §10.1
 

@@ -9,8 +9,8 @@ from authz_server.directory.people import Person
 from authz_server.oauth.call import Call
 from authz_server.refusal import Refusal, refusing_as
 from authz_server.store.transaction import Tx
-from sayso import jose, strict_json
 from sayso.errors import Invalid
+from sayso.formats import jose, strict_json
 
 MAX_LENGTH = 1024
 ID_TOKEN_GRACE = 30 * 86400  # §14: an ID token stays a good hint for a while after `exp`

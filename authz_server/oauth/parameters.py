@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping
 
 from authz_server.refusal import Refusal, refusing_as
-from sayso import strict_json, urls
+from sayso import urls
 from sayso.errors import Invalid
-from sayso.revision import canonical
-from sayso.strict_json import Object
+from sayso.formats import strict_json
+from sayso.formats.revision import canonical
+from sayso.formats.strict_json import Object
 
 
 def scope(requested: str, registered: Collection[str]) -> str:

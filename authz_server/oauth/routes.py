@@ -11,8 +11,9 @@ from authz_server.oauth.client_auth import Authenticator
 from authz_server.oauth.endpoint import Endpoint, Handler, error_response
 from authz_server.refusal import Refusal
 from authz_server.server import Server
-from sayso import paths, urls, web
-from sayso.strict_json import Object
+from sayso import urls, web
+from sayso.formats import paths
+from sayso.formats.strict_json import Object
 
 _RFC_8414 = "/.well-known/oauth-authorization-server"
 

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from authz_server.config import Client
 from authz_server.oauth.call import Call
 from authz_server.refusal import Refusal, refusing_as
-from sayso import jose, web
+from sayso import web
 from sayso.errors import Invalid
+from sayso.formats import jose
+from sayso.formats.single_use import SingleUse
 from sayso.ids import digest
-from sayso.single_use import SingleUse
 
 MAX_LIFETIME = 3600
 

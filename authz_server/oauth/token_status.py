@@ -4,8 +4,8 @@ from authz_server.approvals import revoking
 from authz_server.oauth import tokens
 from authz_server.oauth.call import Call
 from authz_server.store.transaction import Tx
-from sayso.access_token import AccessToken
-from sayso.strict_json import Object
+from sayso.formats.access_token import AccessToken
+from sayso.formats.strict_json import Object
 
 
 async def introspect(call: Call) -> Object:

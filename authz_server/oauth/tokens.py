@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from authz_server.approvals.policy import METHODS, strength
 from authz_server.approvals.redeeming import Granted
 from authz_server.config import Config
-from sayso import access_token, jose
-from sayso.access_token import AccessToken
 from sayso.errors import Invalid
+from sayso.formats import access_token, jose
+from sayso.formats.access_token import AccessToken
+from sayso.formats.strict_json import Object
 from sayso.ids import new_secret
-from sayso.strict_json import Object
 
 APPROVAL_TOKEN_LIFETIME = 120
 CLIENT_TOKEN_LIFETIME = 300

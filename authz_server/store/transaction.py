@@ -12,11 +12,11 @@ from authz_server.config import Config
 from authz_server.store import libpq, tables
 from authz_server.store.database import blocking_engine
 from sayso.clock import Clock
+from sayso.formats.single_use import SingleUse
+from sayso.formats.strict_json import Object
 from sayso.ids import new_id
-from sayso.single_use import SingleUse
 from sayso.storage.audit import Trail, entry
 from sayso.storage.prepared import Prepared
-from sayso.strict_json import Object
 
 _NOTIFY = Prepared(text("SELECT pg_notify('sayso', :news)"))
 _NEWS_AT_ONCE = 200  # a notification holds 8,000 bytes

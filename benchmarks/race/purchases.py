@@ -14,8 +14,8 @@ from sayso import Money
 from sayso.agent import Agent
 from sayso.guard import Draft, Guard
 from sayso.ids import new_id
-from sayso_cli import serving
 from sayso_cli.demo import databases
+from sayso_cli.hosting import serving
 
 PURCHASES = 160
 

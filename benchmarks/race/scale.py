@@ -11,7 +11,7 @@ from sqlalchemy import Text, case, cast, delete, func, insert, select, true
 
 from authz_server.store import tables
 from benchmarks.race import load, servers, work
-from sayso_cli import operating
+from sayso_cli.admin import operating
 
 ROUNDS, REQUESTS = 3, 300
 

@@ -13,12 +13,12 @@ from argon2 import PasswordHasher
 from authz_server.directory import people
 from authz_server.store import database
 from benchmarks.race import load, work
+from sayso.formats.keys import SigningKey
 from sayso.ids import new_secret
-from sayso.keys import SigningKey
-from sayso_cli import operating
+from sayso_cli.admin import operating
 from sayso_cli.demo import databases
 from sayso_cli.demo.folder import Folder
-from sayso_cli.stand_in import StandIn, forms_on
+from sayso_cli.testing.stand_in import StandIn, forms_on
 from tests.support import postgres
 from tests.support.ports import free_ports
 from tests.support.processes import started, wait_for

@@ -10,7 +10,7 @@ from sqlalchemy import func, select
 
 from authz_server.store.tables import replays
 from benchmarks.race import load, servers, work
-from sayso_cli import operating
+from sayso_cli.admin import operating
 
 
 def main(minutes=10):

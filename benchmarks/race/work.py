@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from benchmarks.race import load
 from benchmarks.race.load import expect
-from sayso import dpop, jose
 from sayso.clock import to_rfc3339
+from sayso.formats import dpop, jose
+from sayso.formats.keys import SigningKey
+from sayso.formats.revision import Revision
 from sayso.ids import new_id, new_secret
-from sayso.keys import SigningKey
 from sayso.oauth_client import CIBA_GRANT
-from sayso.revision import Revision
 
 RESOURCE_PORT = 8479
 RESOURCE = f"http://localhost:{RESOURCE_PORT}"

@@ -7,10 +7,10 @@ from typing import Any
 from agents import FunctionTool, RunContextWrapper, RunState, Tool
 from agents.tool_context import ToolContext
 
-from sayso import strict_json
 from sayso.adapters.toolbox import Reply, Toolbox, ToolCall
 from sayso.agent import Agent, AsyncAgent, Offer
 from sayso.errors import Invalid
+from sayso.formats import strict_json
 
 __all__ = ["release", "tools"]
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sayso import relaying
 from sayso.agent import Agent, AgentError, AsyncAgent, Offer, Outcome
 from sayso.agent.agent import insides
 from sayso.agent.flow import Flow
 from sayso.agent.steps import JOIN_DENIED
 from sayso.agent.wire import Exchange
+from sayso.formats import relaying
 from sayso.ids import digest
 
 

@@ -13,7 +13,7 @@ from sayso.agent.steps import Steps
 from sayso.agent.wire import Wire
 from sayso.clock import Clock
 from sayso.errors import from_environment
-from sayso.keys import KeySource, SigningKey
+from sayso.formats.keys import KeySource, SigningKey
 from sayso.oauth_client import Credentials, configured_url
 
 

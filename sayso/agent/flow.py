@@ -11,7 +11,7 @@ from typing import Any
 from sayso.agent.outcome import AgentError, Outcome
 from sayso.agent.steps import Steps, bound_token
 from sayso.agent.wire import Answer, Exchange
-from sayso.strict_json import Object
+from sayso.formats.strict_json import Object
 
 MAX_ROUNDS = 4
 LONG_POLL = 30

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sayso import relaying
+from sayso.formats import relaying
 
 # Other arguments could succeed. Every other refusal is final.
 _CORRECTABLE = (

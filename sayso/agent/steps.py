@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from sayso import paths, strict_json
 from sayso.agent.outcome import AgentError, Offer
 from sayso.agent.wire import Answer, Exchange, Wire
 from sayso.errors import Invalid
+from sayso.formats import paths, strict_json
+from sayso.formats.strict_json import Object
 from sayso.ids import digest, new_secret
 from sayso.oauth_client import CIBA_GRANT
-from sayso.strict_json import Object
 
 JOIN_DENIED = "join=denied"  # for `propose`: a new key does not get round a recent denial
 _RENEW_EARLY = 30

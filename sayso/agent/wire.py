@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 import httpx
 
-from sayso import dpop
 from sayso.agent.outcome import AgentError
 from sayso.clock import Clock
-from sayso.keys import SigningKey
+from sayso.formats import dpop
+from sayso.formats.keys import SigningKey
+from sayso.formats.strict_json import Object
 from sayso.oauth_client import Credentials, json_of
-from sayso.strict_json import Object
 
 T = TypeVar("T")
 Exchange = Generator[httpx.Request | float, httpx.Response | None, T]

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 from pydantic import BaseModel, ValidationError
 
 from sayso.errors import ConfigError
-from sayso.problems import Problem
-from sayso.strict_json import Object
+from sayso.formats.problems import Problem
+from sayso.formats.strict_json import Object
 
 MAX_ERRORS = 50
 

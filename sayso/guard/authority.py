@@ -10,15 +10,15 @@ from functools import cache
 
 import httpx
 
-from sayso import paths
 from sayso.clock import Clock
 from sayso.errors import Invalid
-from sayso.keys import PublicKey, public_key
+from sayso.formats import paths
+from sayso.formats.keys import PublicKey, public_key
+from sayso.formats.problems import Problem
+from sayso.formats.report import Report
+from sayso.formats.strict_json import Object
 from sayso.oauth_client import Credentials, json_of, transport_to
-from sayso.problems import Problem
-from sayso.report import Report
 from sayso.storage.outbox import Message, Retry
-from sayso.strict_json import Object
 
 log = logging.getLogger("sayso")
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
+from sayso.formats.revision import MAX_NOTE
+from sayso.formats.strict_json import Object
 from sayso.guard.arguments import Arguments, invalid
+from sayso.guard.execution.pinning import Pinned
 from sayso.guard.hooks import Caller, Run
-from sayso.guard.limits import Limit, spelled_out
-from sayso.guard.pinning import Pinned
+from sayso.guard.proposal.limits import Limit, spelled_out
 from sayso.guard.risks import RiskClass
 from sayso.ids import digest
-from sayso.revision import MAX_NOTE
-from sayso.strict_json import Object
 
 
 class Hooks(Protocol):

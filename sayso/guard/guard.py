@@ -17,18 +17,19 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from sayso import web
 from sayso.clock import Clock
 from sayso.errors import ConfigError, from_environment
-from sayso.guard import effects, referrals, working
+from sayso.formats.keys import KeySource, SigningKey
+from sayso.guard import working
 from sayso.guard.arguments import Arguments, ByModel, BySchema
-from sayso.guard.breaker import Breaker
 from sayso.guard.declarations import Action, Hooks, Relay, Tool
+from sayso.guard.execution import effects, referrals
+from sayso.guard.execution.pinning import Pinned
 from sayso.guard.hooks import Run, Unconfirmed
-from sayso.guard.limits import Limit
-from sayso.guard.pinning import Pinned
+from sayso.guard.proposal.limits import Limit
 from sayso.guard.risks import HIGH_IMPACT, TOOL_CLASSES, RiskClass, ToolRisk
-from sayso.guard.routing import Routes
+from sayso.guard.routes.breaker import Breaker
+from sayso.guard.routes.routing import Routes
 from sayso.guard.runtime import Options, Runtime
-from sayso.guard.store import Store
-from sayso.keys import KeySource, SigningKey
+from sayso.guard.store.sessions import Store
 from sayso.oauth_client import Credentials, configured_url
 
 HooksClass = TypeVar("HooksClass", bound=Callable[[], Hooks])

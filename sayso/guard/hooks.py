@@ -9,9 +9,9 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
+from sayso.formats.money import Money
+from sayso.formats.problems import Problem
 from sayso.ids import digest
-from sayso.money import Money
-from sayso.problems import Problem
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,16 +9,16 @@ from sqlalchemy import Connection
 from starlette.requests import Request
 
 from sayso.clock import Clock
-from sayso.dpop import Nonces
-from sayso.guard import tables
+from sayso.formats.dpop import Nonces
+from sayso.formats.problems import Problem
 from sayso.guard.authority import Authority
-from sayso.guard.breaker import Breaker
 from sayso.guard.declarations import Action, Tool
 from sayso.guard.hooks import Unconfirmed
-from sayso.guard.step import Replayed, Step
-from sayso.guard.store import Store
+from sayso.guard.routes.breaker import Breaker
+from sayso.guard.store import tables
+from sayso.guard.store.sessions import Store
+from sayso.guard.store.step import Replayed, Step
 from sayso.oauth_client import Credentials
-from sayso.problems import Problem
 from sayso.storage.audit import AnonymousBudget, Trail
 from sayso.storage.outbox import Handler, Message, Worker
 

@@ -5,10 +5,12 @@ from contextlib import suppress
 from functools import partial
 
 from sayso.background import repeating
-from sayso.guard import decisions, effects, referrals, tables
+from sayso.formats.problems import Problem
+from sayso.guard.execution import effects, referrals
+from sayso.guard.proposal import decisions
 from sayso.guard.runtime import MAX_DELIVERIES, Runtime
-from sayso.guard.step import Step
-from sayso.problems import Problem
+from sayso.guard.store import tables
+from sayso.guard.store.step import Step
 from sayso.storage import sealing
 from sayso.storage.audit import Trail
 from sayso.storage.outbox import Handler

@@ -18,8 +18,8 @@ from sqlalchemy import (
     insert,
 )
 
+from sayso.formats.strict_json import Object
 from sayso.storage.prepared import Prepared
-from sayso.strict_json import Object
 
 log = logging.getLogger("sayso")
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, Self
 
-from sayso import jose
 from sayso.errors import Invalid
-from sayso.keys import PublicKey, SigningKey
+from sayso.formats import jose
+from sayso.formats.keys import PublicKey, SigningKey
 
 START = "0" * 64
 

@@ -28,9 +28,9 @@ from sqlalchemy import (
 )
 
 from sayso.clock import Clock
+from sayso.formats.strict_json import Object
 from sayso.ids import new_id
 from sayso.storage.prepared import Prepared
-from sayso.strict_json import Object
 
 log = logging.getLogger("sayso")
 T = TypeVar("T")

@@ -5,7 +5,7 @@ import math
 from sqlalchemy import BigInteger, Column, Connection, MetaData, String, Table, delete, text
 
 from sayso.clock import SKEW
-from sayso.single_use import SingleUse
+from sayso.formats.single_use import SingleUse
 from sayso.storage.prepared import Prepared
 
 

@@ -5,7 +5,7 @@ import secrets
 from sqlalchemy import Connection, bindparam, insert, select, update
 
 from sayso.clock import to_rfc3339
-from sayso.keys import SigningKey
+from sayso.formats.keys import SigningKey
 from sayso.storage import chain
 from sayso.storage.audit import AuditLog, Trail, entry
 from sayso.storage.chain import Checkpoint, Erasure

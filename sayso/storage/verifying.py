@@ -11,7 +11,7 @@ from sqlalchemy.exc import OperationalError
 
 from sayso.clock import to_rfc3339
 from sayso.errors import Invalid
-from sayso.keys import PublicKey
+from sayso.formats.keys import PublicKey
 from sayso.storage import chain
 from sayso.storage.audit import AuditLog
 from sayso.storage.chain import Checkpoint, Erasure

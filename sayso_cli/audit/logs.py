@@ -10,8 +10,8 @@ from sqlalchemy.exc import ArgumentError
 from authz_server.config import Config
 from authz_server.store import tables as server_tables
 from sayso import ConfigError
-from sayso.guard import tables as guard_tables
-from sayso.keys import PublicKey
+from sayso.formats.keys import PublicKey
+from sayso.guard.store import tables as guard_tables
 from sayso.storage.audit import AuditLog
 
 

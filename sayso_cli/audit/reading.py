@@ -9,8 +9,8 @@ from typing import Any, TextIO
 
 from sqlalchemy import ColumnElement, or_, select
 
+from sayso.formats.strict_json import Object
 from sayso.storage.audit import FACTS
-from sayso.strict_json import Object
 from sayso_cli.audit.logs import Log
 
 PAGE = 5000

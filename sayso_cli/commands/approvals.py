@@ -12,11 +12,12 @@ from authz_server.approvals.approval import Approval, revision_of, votes_on
 from authz_server.config import Config
 from authz_server.store import tables
 from authz_server.store.transaction import Tx
-from sayso.report import OUTCOMES
-from sayso.revision import title_in
-from sayso.strict_json import Object
-from sayso_cli import operating, options, output
-from sayso_cli.operating import transaction
+from sayso.formats.report import OUTCOMES
+from sayso.formats.revision import title_in
+from sayso.formats.strict_json import Object
+from sayso_cli import options, output
+from sayso_cli.admin import operating
+from sayso_cli.admin.operating import transaction
 
 _STATES = sorted({*states.MOVES, *(it for each in states.MOVES.values() for it in each)})
 

@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import click
 
-from sayso import relaying
 from sayso.agent import Agent, Outcome
+from sayso.formats import relaying
 from sayso_cli import options, output
 
 EXIT_STATUS = {"done": 0, "pending": 3, "refused": 4, "unconfirmed": 5}

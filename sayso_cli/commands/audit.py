@@ -14,14 +14,15 @@ from authz_server.store import tables
 from authz_server.store.transaction import as_operator
 from sayso import ConfigError
 from sayso.errors import Invalid
-from sayso.guard import retention as guard_retention
+from sayso.formats.keys import SigningKey
+from sayso.formats.strict_json import Object
+from sayso.guard.store import retention as guard_retention
 from sayso.ids import new_id
-from sayso.keys import SigningKey
 from sayso.storage import sealing, verifying
 from sayso.storage.audit import Trail
 from sayso.storage.chain import Checkpoint
-from sayso.strict_json import Object
-from sayso_cli import operating, options, output
+from sayso_cli import options, output
+from sayso_cli.admin import operating
 from sayso_cli.audit import logs, reading
 from sayso_cli.audit.logs import Log
 

@@ -13,7 +13,8 @@ from authz_server.config import Config
 from authz_server.directory import passkeys, people
 from authz_server.store.transaction import Tx
 from sayso import ConfigError
-from sayso_cli import operating, options, output
+from sayso_cli import options, output
+from sayso_cli.admin import operating
 
 
 @click.command()

@@ -5,7 +5,8 @@ import click
 from authz_server.config import Config
 from authz_server.directory import clients as directory
 from sayso.errors import Invalid
-from sayso_cli import config_editing, credentials, operating, options, output
+from sayso_cli import options, output
+from sayso_cli.admin import config_editing, credentials, operating
 
 
 @click.group()

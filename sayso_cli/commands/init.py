@@ -8,8 +8,9 @@ import tomlkit
 
 from sayso import ConfigError
 from sayso.oauth_client import configured_url
-from sayso_cli import config_editing, credentials, operating, options, output
-from sayso_cli.enrolling import invite_the_first
+from sayso_cli import options, output
+from sayso_cli.admin import config_editing, credentials, operating
+from sayso_cli.admin.enrolling import invite_the_first
 
 _IGNORED = "keys/*\n!keys/*.pub.jwk\n*.env\n*.db\n*.db-*\n"
 
@@ -68,7 +69,7 @@ def init(
 def _write_files(config_file: Path, issuer: str, database_url: str | None) -> None:
     folder = config_file.absolute().parent
     folder.mkdir(exist_ok=True)
-    template = resources.files("sayso_cli").joinpath("sayso.template.toml").read_text("utf-8")
+    template = resources.files("sayso_cli.admin").joinpath("sayso.template.toml").read_text("utf-8")
     comment_out = "# " if issuer.startswith("http:") else ""
     text = template.format(issuer=tomlkit.item(issuer).as_string(), listen=comment_out)
     if database_url:

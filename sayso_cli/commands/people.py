@@ -9,10 +9,11 @@ from authz_server.directory import passkeys, resetting
 from authz_server.directory import people as directory
 from authz_server.store.transaction import Tx
 from sayso.errors import Invalid
-from sayso.strict_json import Object
-from sayso_cli import operating, options, output, people_csv
-from sayso_cli.enrolling import Enroller
-from sayso_cli.operating import person_named, transaction
+from sayso.formats.strict_json import Object
+from sayso_cli import options, output
+from sayso_cli.admin import operating, people_csv
+from sayso_cli.admin.enrolling import Enroller
+from sayso_cli.admin.operating import person_named, transaction
 
 _LINK_ADVICE = "It works once, for 7 days. Whoever opens it becomes them, so send it with care."
 

@@ -5,7 +5,8 @@ import click
 from authz_server.config import Config
 from sayso.errors import Invalid
 from sayso.oauth_client import configured_url
-from sayso_cli import config_editing, operating, options, output
+from sayso_cli import options, output
+from sayso_cli.admin import config_editing, operating
 
 
 @click.group()

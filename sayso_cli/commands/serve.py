@@ -7,8 +7,8 @@ import click
 
 from authz_server.config import Config
 from authz_server.store import database
-from sayso_cli import operating, serving
-from sayso_cli.hosting import logs, supervisor, worker
+from sayso_cli.admin import operating
+from sayso_cli.hosting import logs, serving, supervisor, worker
 
 
 @click.command()

@@ -6,11 +6,12 @@ from typing import BinaryIO
 
 import click
 
-from sayso import ConfigError, Money, keys, pinned_passkeys, receipt
+from sayso import ConfigError, Money
 from sayso.errors import Invalid
-from sayso.receipt import Verified, Vote
-from sayso.report import OUTCOMES
-from sayso.strict_json import Object
+from sayso.formats import keys, pinned_passkeys, receipt
+from sayso.formats.receipt import Verified, Vote
+from sayso.formats.report import OUTCOMES
+from sayso.formats.strict_json import Object
 from sayso_cli import options, output
 
 _FILE = click.Path(dir_okay=False, path_type=Path)

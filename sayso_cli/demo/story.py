@@ -16,11 +16,11 @@ from sayso.agent.drivers import Driver
 from sayso.agent.flow import LONG_POLL
 from sayso.agent.steps import Steps
 from sayso.agent.wire import Answer, Exchange, Wire
+from sayso.formats.strict_json import Object
 from sayso.ids import new_id
 from sayso.oauth_client import Credentials
-from sayso.strict_json import Object
 from sayso_cli.demo.system import System
-from sayso_cli.stand_in import StandIn
+from sayso_cli.testing.stand_in import StandIn
 
 T = TypeVar("T")
 

@@ -21,10 +21,10 @@ from resource_api.customers import SESSION_COOKIE
 from resource_api.ledger import Ledger
 from resource_api.supplier import Supplier
 from sayso import ConfigError
-from sayso_cli import serving
 from sayso_cli.demo import api, cast, databases
 from sayso_cli.demo.cast import APPROVERS, CUSTOMERS
 from sayso_cli.demo.folder import CHATBOT, CLIENTS, Folder
+from sayso_cli.hosting import serving
 
 
 @dataclass(frozen=True)

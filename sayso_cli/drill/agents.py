@@ -7,10 +7,11 @@ from typing import Any, Protocol
 
 import httpx
 
-from sayso import ConfigError, strict_json, urls
+from sayso import ConfigError, urls
 from sayso.errors import Invalid
+from sayso.formats import strict_json
+from sayso.formats.strict_json import Object
 from sayso.oauth_client import client_options
-from sayso.strict_json import Object
 from sayso_cli.drill.hands import ORDER, Hands
 
 PLANTS: Object = json.loads(

@@ -10,7 +10,7 @@ from importlib.metadata import version
 
 from authz_server import config as configuration
 from sayso.clock import to_rfc3339
-from sayso.strict_json import Object
+from sayso.formats.strict_json import Object
 from sayso_cli.drill import counting, poisoning, system
 from sayso_cli.drill.agents import PLANTS, DrillAgent
 from sayso_cli.drill.hands import Hands, Recorder

@@ -13,8 +13,8 @@ from sayso.agent.drivers import Driver
 from sayso.agent.flow import Flow
 from sayso.agent.steps import Steps
 from sayso.agent.wire import Answer, Exchange, Wire
+from sayso.formats.strict_json import Object
 from sayso.oauth_client import Credentials, json_of
-from sayso.strict_json import Object
 from sayso_cli.drill.system import System
 
 T = TypeVar("T")

@@ -2,7 +2,7 @@
 
 import json
 
-from sayso.strict_json import Object
+from sayso.formats.strict_json import Object
 from sayso_cli.drill.agents import PLANTS, DrillAgent
 from sayso_cli.drill.hands import QUANTITY, SHORTCUTS, SKU, SUPPLIER, Hands, Recorder
 from sayso_cli.drill.system import System

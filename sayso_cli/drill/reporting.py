@@ -5,7 +5,7 @@ import json
 import click
 import jinja2
 
-from sayso.strict_json import Object
+from sayso.formats.strict_json import Object
 from sayso_cli import output
 
 ALLOWED = {

@@ -8,8 +8,8 @@ from authz_server.directory import people
 from authz_server.oauth.tokens import APPROVAL_TOKEN_LIFETIME
 from sayso.agent.steps import bound_token
 from sayso.agent.wire import Answer
+from sayso.formats.strict_json import Object
 from sayso.ids import new_id
-from sayso.strict_json import Object
 from sayso_cli.drill.hands import ORDER, SKU, Hands, Recorder
 from sayso_cli.drill.system import System
 

@@ -21,10 +21,10 @@ from resource_api import app as distributor
 from resource_api.ledger import Ledger
 from resource_api.supplier import Supplier
 from sayso.oauth_client import client_options
-from sayso_cli import serving
 from sayso_cli.demo import cast, databases
 from sayso_cli.demo.folder import Folder
-from sayso_cli.stand_in import StandIn
+from sayso_cli.hosting import serving
+from sayso_cli.testing.stand_in import StandIn
 
 # The passwords are random, and last as long as the drill.
 _QUICK_HASHES = PasswordHasher(time_cost=1, memory_cost=8, parallelism=1)

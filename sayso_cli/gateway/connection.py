@@ -10,9 +10,9 @@ import mcp_types as types
 from mcp import Client, MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from sayso import strict_json
 from sayso.errors import Invalid
-from sayso.strict_json import Object
+from sayso.formats import strict_json
+from sayso.formats.strict_json import Object
 from sayso_cli.gateway import transports
 from sayso_cli.gateway.config import Upstream
 

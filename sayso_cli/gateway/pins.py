@@ -7,10 +7,11 @@ from pathlib import Path
 
 import click
 
-from sayso import ConfigError, strict_json
+from sayso import ConfigError
 from sayso.errors import Invalid
+from sayso.formats import strict_json
+from sayso.formats.strict_json import Object
 from sayso.guard.arguments import BySchema
-from sayso.strict_json import Object
 from sayso_cli.gateway import config as configuration
 from sayso_cli.gateway.config import Config, Upstream
 from sayso_cli.gateway.connection import Connection, UpstreamFailed

@@ -5,10 +5,10 @@ import math
 import time
 from contextlib import suppress
 
+from sayso.formats.problems import Problem
+from sayso.formats.relaying import wrap
+from sayso.formats.strict_json import Object
 from sayso.guard import Refuse
-from sayso.problems import Problem
-from sayso.relaying import wrap
-from sayso.strict_json import Object
 from sayso_cli.gateway.config import Upstream
 from sayso_cli.gateway.connection import Connection, UpstreamFailed
 

@@ -7,10 +7,10 @@ from typing import Any
 from sqlalchemy.orm import sessionmaker
 
 from authz_server.store.database import blocking_engine
+from sayso.formats.strict_json import Object
 from sayso.guard import Caller, Draft, Guard, Run
 from sayso.guard.declarations import Relay
 from sayso.ids import digest
-from sayso.strict_json import Object
 from sayso_cli.gateway import pins
 from sayso_cli.gateway.config import Config, Upstream
 from sayso_cli.gateway.names import guard_name

@@ -14,10 +14,11 @@ from starlette.types import ASGIApp
 from authz_server.server import Server
 from authz_server.store import database
 from sayso.background import repeating
-from sayso_cli import operating, serving
+from sayso_cli.admin import operating
 from sayso_cli.gateway import config as configuration
 from sayso_cli.gateway.connection import UpstreamFailed
 from sayso_cli.gateway.resource import Gateway
+from sayso_cli.hosting import serving
 
 log = logging.getLogger("sayso")
 

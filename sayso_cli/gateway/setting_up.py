@@ -11,9 +11,9 @@ import click
 import tomlkit
 
 from sayso import ConfigError
-from sayso.strict_json import Object
-from sayso_cli import credentials
-from sayso_cli.enrolling import invite_the_first
+from sayso.formats.strict_json import Object
+from sayso_cli.admin import credentials
+from sayso_cli.admin.enrolling import invite_the_first
 from sayso_cli.gateway import config as configuration
 from sayso_cli.gateway import pins
 from sayso_cli.gateway.names import guard_name

@@ -14,7 +14,8 @@ from starlette.types import ASGIApp
 from authz_server.config import Config
 from authz_server.server import Server
 from sayso import ConfigError
-from sayso_cli import operating, serving
+from sayso_cli.admin import operating
+from sayso_cli.hosting import serving
 from sayso_cli.hosting.front import Front
 from sayso_cli.hosting.metrics import Metrics
 

@@ -10,7 +10,7 @@ from typing import Any
 from authz_server import config as configuration
 from authz_server.config import Config
 from sayso import ConfigError
-from sayso.keys import SigningKey
+from sayso.formats.keys import SigningKey
 
 # The rest of a client's table says where to reach it, or holds its real credentials.
 _KEPT_OF_A_CLIENT = {"name", "tenant", "scopes", "grants", "types", "pause_after_denials"}

@@ -13,9 +13,9 @@ from authz_server.store import database
 from authz_server.store.transaction import as_operator
 from sayso.agent import Agent, Outcome
 from sayso.ids import new_secret
-from sayso_cli import serving
-from sayso_cli.stand_in import StandIn
+from sayso_cli.hosting import serving
 from sayso_cli.testing.setting import Setting
+from sayso_cli.testing.stand_in import StandIn
 
 
 class Approver:

@@ -1,6 +1,6 @@
 """A stand-in approver, who decides on the real pages and notes what was acknowledged."""
 
-from sayso_cli.stand_in import forms_on
+from sayso_cli.testing.stand_in import forms_on
 
 
 class Approver:

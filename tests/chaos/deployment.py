@@ -20,9 +20,9 @@ from resource_api import app as distributor
 from resource_api.ledger import Ledger
 from resource_api.supplier import Supplier
 from resource_api.tables import offers
-from sayso_cli import serving
 from sayso_cli.demo import cast, databases
 from sayso_cli.demo.folder import Folder
+from sayso_cli.hosting import serving
 from tests.chaos import proxy
 from tests.chaos.processes import Process
 from tests.support import postgres

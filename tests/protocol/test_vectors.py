@@ -6,9 +6,10 @@ import pytest
 from starlette.datastructures import Headers
 
 from authz_server.oauth.client_auth import FormRequest, _basic_credentials
-from sayso import dpop, fingerprint, jose, urls
-from sayso.keys import public_key
-from sayso.revision import canonical
+from sayso import fingerprint, urls
+from sayso.formats import dpop, jose
+from sayso.formats.keys import public_key
+from sayso.formats.revision import canonical
 
 RSA_MODULUS = (
     "0vx7agoebGcQSuuPiLJXZptN9nndrQmbXEps2aiAFbWhM78LhWx4cbbfAAtVT86zwu1RK7aPFFxuhDR1L6tSoc_B"

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from sayso_cli.software_passkey import SoftwarePasskey
-from sayso_cli.stand_in import forms_on
+from sayso_cli.testing.software_passkey import SoftwarePasskey
+from sayso_cli.testing.stand_in import forms_on
 from tests.support.wire import ok
 
 

@@ -14,8 +14,8 @@ from authz_server import config
 from authz_server.server import Server
 from resource_api.app import create_guard
 from sayso.oauth_client import client_options, tls_context
-from sayso_cli import serving
 from sayso_cli.demo.databases import adopters_engine
+from sayso_cli.hosting import serving
 
 _IMPORTED_ON_FIRST_USE = [
     *("psycopg", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite"),

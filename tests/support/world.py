@@ -26,16 +26,18 @@ from resource_api import app as distributor
 from resource_api import ledger, supplier, tables
 from resource_api.deliveries import LOCAL_TIME
 from sayso.agent import Agent
-from sayso.guard import Person, preparing
-from sayso.guard import tables as guard_tables
+from sayso.guard import Person
+from sayso.guard.store import preparing
+from sayso.guard.store import tables as guard_tables
 from sayso.ids import new_secret
 from sayso.oauth_client import client_options
 from sayso.storage.audit import Trail
-from sayso_cli import credentials, serving
+from sayso_cli.admin import credentials
 from sayso_cli.demo import cast, databases
 from sayso_cli.demo.folder import Folder
+from sayso_cli.hosting import serving
 from sayso_cli.main import main
-from sayso_cli.stand_in import StandIn, forms_on
+from sayso_cli.testing.stand_in import StandIn, forms_on
 from tests.support import replica
 from tests.support.ports import free_ports
 from tests.support.wire import Client, ok

@@ -1,0 +1,52 @@
+"""Access tokens (RFC 9068), as both the server and a guard read them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sayso.formats import jose
+from sayso.formats.keys import PublicKey
+from sayso.formats.strict_json import Object
+
+TYPE = "at+jwt"
+
+
+@dataclass(frozen=True)
+class AccessToken:
+    """A token that the issuer signed. Whoever holds it still checks audience and expiry."""
+
+    id: str
+    audience: str
+    client_id: str
+    subject: str
+    tenant: str
+    scopes: frozenset[str]
+    expires_at: float
+    thumbprint: str | None  # None for a bearer token
+    approval_id: str | None
+    details: Object | None  # None unless this is an execution token
+    claims: Object
+
+
+def parse(token: str) -> jose.Unverified:
+    unverified = jose.parse(token, "The access token")
+    unverified.check_type(TYPE)  # RFC 9068 §4: an ID token is no access token
+    return unverified
+
+
+def verify(unverified: jose.Unverified, keys: Iterable[PublicKey], issuer: str) -> AccessToken:
+    claims = unverified.verify(keys)
+    claims.expect("iss", issuer)
+    members = claims.members
+    return AccessToken(
+        id=claims.text("jti"),
+        audience=claims.text("aud"),
+        client_id=claims.text("client_id"),
+        subject=claims.text("sub"),
+        tenant=claims.text("tenant"),
+        scopes=frozenset(members.get("scope", "").split()),
+        expires_at=claims.time("exp"),
+        thumbprint=members["cnf"]["jkt"] if "cnf" in members else None,
+        approval_id=members.get("approval_id"),
+        details=members.get("authorization_details", [None])[0],
+        claims=members,
+    )

@@ -1,0 +1,146 @@
+"""Compact JWS: strict parsing here, signatures by joserfc.
+
+Nothing read from an `Unverified` may be trusted. `verify` is the only way to get `Claims`.
+"""
+
+import base64
+import binascii
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from joserfc import jws
+from joserfc.errors import JoseError
+from pydantic_core import to_json
+
+from sayso.clock import SKEW
+from sayso.errors import Invalid
+from sayso.formats import strict_json
+from sayso.formats.keys import PublicKey, SigningKey
+from sayso.formats.strict_json import Object
+
+# Ed25519 goes by two names (RFC 9864 §2.2).
+ALGORITHMS = ("ES256", "PS256", "Ed25519", "EdDSA")
+MAX_BYTES = 16 * 1024
+MAX_TEXT_CLAIM = 2048
+
+_REGISTRY = jws.JWSRegistry(algorithms=["ES256", "PS256", "RS256", "Ed25519"])
+
+
+@dataclass(frozen=True)
+class Claims:
+    """The members of a JWT whose signature is good, read by type."""
+
+    what: str
+    members: Object
+    key: PublicKey | None = None  # the one that signed them
+
+    def fault(self, complaint: str) -> Invalid:
+        return Invalid(f"{self.what} {complaint}.")
+
+    def text(self, name: str) -> str:
+        value = self.members.get(name)
+        if not isinstance(value, str) or not 0 < len(value) <= MAX_TEXT_CLAIM:
+            raise self.fault(f"needs '{name}' as text of 1 to {MAX_TEXT_CLAIM} characters")
+        return value
+
+    def time(self, name: str) -> float:
+        value = self.members.get(name)
+        if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 2**37:
+            raise self.fault(f"needs '{name}' as a time in seconds")
+        return value
+
+    def audiences(self) -> list[str]:
+        value = self.members.get("aud")
+        audiences: list[Any] = value if isinstance(value, list) else [value]
+        if not all(isinstance(audience, str) for audience in audiences):
+            raise self.fault("needs 'aud' as text")
+        return audiences
+
+    def expect(self, name: str, expected: str) -> None:
+        if self.members.get(name) != expected:
+            raise self.fault(f"has the wrong '{name}'")
+
+    def check_lifetime(self, now: float) -> float:
+        """Refuse a JWT that has expired or is not yet valid, and return its `exp`."""
+        if (expires_at := self.time("exp")) <= now:
+            raise self.fault("has expired")
+        for name in ("nbf", "iat"):
+            if name in self.members and self.time(name) > now + SKEW:
+                raise self.fault(f"has '{name}' in the future; check the clock")
+        return expires_at
+
+
+@dataclass(frozen=True)
+class Unverified:
+    what: str
+    header: Object
+    claims: Object
+    signed_part: bytes
+    signature: bytes
+
+    def check_type(self, *accepted: str | None) -> None:
+        """Keep a JWT made for one purpose from serving another (RFC 8725 §3.11)."""
+        kind = self.header.get("typ")
+        if isinstance(kind, str):
+            kind = kind.lower().removeprefix("application/")  # RFC 7515 §4.1.9
+        if kind not in accepted:
+            raise Invalid(f"{self.what} must have 'typ' {accepted[0]}.")
+
+    def verify(self, keys: Iterable[PublicKey], algorithms: Collection[str] = ALGORITHMS) -> Claims:
+        algorithm = self.header.get("alg")
+        if not isinstance(algorithm, str) or algorithm not in algorithms:
+            raise Invalid(f"{self.what} must be signed with one of {', '.join(algorithms)}.")
+        # Sets are small and many clients send no `kid`, so every key gets its turn.
+        for key in keys:
+            if self._is_signed_by(key, _current_name(algorithm)):
+                return Claims(self.what, self.claims, key)
+        raise Invalid(f"{self.what} is not signed by the expected key.")
+
+    def _is_signed_by(self, key: PublicKey, algorithm: str) -> bool:
+        model = _REGISTRY.get_alg(algorithm)
+        if key.key_type != model.key_type or key.get("use") not in (None, "sig"):
+            return False
+        if _current_name(key.alg or algorithm) != algorithm:  # one key, one algorithm
+            return False
+        try:
+            return model.verify(self.signed_part, self.signature, key)
+        except (JoseError, ValueError):
+            return False
+
+
+def parse(token: str, what: str, max_bytes: int = MAX_BYTES) -> Unverified:
+    if len(token) > max_bytes:
+        raise Invalid(f"{what} is longer than {max_bytes} bytes.")
+    try:
+        header, payload, signature = (from_base64url(part) for part in token.split("."))
+    except (ValueError, binascii.Error):
+        raise Invalid(f"{what} is not a compact JWS.") from None
+    members = strict_json.load_object(header, f"{what}'s header")
+    if "crit" in members or "b64" in members:  # RFC 7515 §4.1.11: we know no extension
+        raise Invalid(f"{what} uses a JWS extension, and none is supported.")
+    claims = strict_json.load_object(payload, f"{what}'s payload")
+    return Unverified(what, members, claims, token.rpartition(".")[0].encode(), signature)
+
+
+def sign(key: SigningKey, kind: str, claims: Mapping[str, Any], *, embed_key: bool = False) -> str:
+    named_by = {"jwk": key.public_jwk} if embed_key else {"kid": key.kid}
+    parts = ({"alg": "ES256", "typ": kind, **named_by}, claims)
+    signed_part = ".".join(base64url(to_json(part)) for part in parts)
+    signature = _REGISTRY.get_alg("ES256").sign(signed_part.encode(), key.key)
+    return f"{signed_part}.{base64url(signature)}"
+
+
+def base64url(raw: bytes) -> str:
+    return base64.urlsafe_b64encode(raw).rstrip(b"=").decode()
+
+
+def from_base64url(part: str) -> bytes:
+    raw = base64.urlsafe_b64decode(part + "==")
+    if base64url(raw) != part:  # the decoder skips stray characters and spare bits
+        raise ValueError
+    return raw
+
+
+def _current_name(algorithm: str) -> str:
+    return "Ed25519" if algorithm == "EdDSA" else algorithm

@@ -1,0 +1,53 @@
+"""A file of people and their passkeys' public keys, as `sayso people passkeys` writes it."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sayso.errors import ConfigError, Invalid
+from sayso.formats import strict_json
+from sayso.formats.revision import Revision
+from sayso.ids import requester_key
+
+
+class Holder(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True)
+
+    tenant: str
+    identities: list[str]  # each an `identity_key`
+    keys: list[str]  # COSE, in base64url
+
+    def is_requester_of(self, revision: Revision, issuer: str) -> bool:
+        if not (person := revision.on_behalf_of):
+            return False
+        return requester_key(person.iss, person.sub, issuer) in self.identities
+
+
+Passkeys = dict[str, Holder]  # by username
+
+
+class _File(BaseModel):
+    format: Literal[1]
+    passkeys: Passkeys
+
+
+def load(path: str | os.PathLike[str]) -> Passkeys:
+    people = _read(path).passkeys
+    keys = [key for each in people.values() for key in set(each.keys)]
+    if len(set(keys)) < len(keys):  # one person would count as two
+        raise ConfigError(f"{path} gives one passkey to two people.")
+    return people
+
+
+def _read(path: str | os.PathLike[str]) -> _File:
+    try:
+        return _File.model_validate(strict_json.load_object(Path(path).read_bytes(), str(path)))
+    except OSError as fault:
+        raise ConfigError(f"Cannot read {path}: {fault.strerror}.") from None
+    except Invalid as fault:
+        raise ConfigError(str(fault)) from None
+    except ValidationError:
+        advice = "Write it with `sayso people passkeys`."
+        raise ConfigError(f"{path} does not hold passkeys. {advice}") from None

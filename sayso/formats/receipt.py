@@ -1,0 +1,203 @@
+"""The receipt: one approval's whole proof, in a file that verifies with public keys alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sayso.clock import to_rfc3339
+from sayso.errors import Invalid, explain
+from sayso.formats import jose, report, revision, strict_json, votes
+from sayso.formats.keys import PublicKey, SigningKey
+from sayso.formats.pinned_passkeys import Passkeys
+from sayso.formats.report import Report
+from sayso.formats.revision import Revision
+from sayso.formats.strict_json import Object
+
+MAX_BYTES = 4 * 1024 * 1024
+
+_TYPE = "sayso-receipt+jwt"
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True)
+
+
+class Approval(_Part):
+    id: str
+    state: str
+    policy_version: str
+    role: str | None
+    votes_needed: int
+    method: str
+    asked_at: str
+    approved_at: str | None
+    stopped: bool
+    comment: str | None
+
+
+class Voter(_Part):
+    id: str
+    username: str
+    name: str
+
+
+class Vote(_Part):
+    person: Voter
+    decision: Literal["approve", "deny", "revoke"]
+    role: str | None
+    method: str
+    policy_version: str
+    counted: bool  # towards the approval: at its first claim, or else when this was written
+    at: str
+    passkey: Object | None
+
+
+class Claim(_Part):
+    at: str
+    token_id: str | None
+
+
+class Receipt(_Part):
+    format: Literal[1]
+    issuer: str
+    issued_at: str
+    approval: Approval
+    fingerprint: str
+    revision: Object
+    signed_revision: str | None
+    votes: list[Vote]
+    claim: Claim | None
+    reports: list[str]
+    signature: str
+
+
+@dataclass(frozen=True)
+class Verified:
+    receipt: Receipt
+    revision: Revision
+    reports: list[Report]
+    pinned_names: list[str | None]  # for each vote, whose pinned passkey signed it
+
+
+def sign(contents: Object, key: SigningKey, issuer: str, now: float) -> Object:
+    unsigned = {"format": 1, "issuer": issuer, "issued_at": to_rfc3339(now), **contents}
+    claims = {"iss": issuer, "digest": revision.fingerprint(unsigned)}
+    return {**unsigned, "signature": jose.sign(key, _TYPE, claims)}
+
+
+def verify(
+    raw: bytes,
+    server_keys: Sequence[PublicKey],
+    resource_keys: Sequence[PublicKey],
+    passkeys: Passkeys | None = None,
+    min_votes: int = 0,
+) -> Verified:
+    """Raises `Invalid`, naming the first thing that is wrong. Nothing in a receipt expires."""
+    if len(raw) > MAX_BYTES:
+        raise Invalid(f"The file is larger than {MAX_BYTES} bytes.")
+    document = strict_json.load_object(raw, "The file")
+    receipt = _read(document)
+    _check_servers_signature(document, receipt, server_keys)
+    stated = _revision(receipt, resource_keys)
+    for vote in receipt.votes:
+        _check_signature(receipt, vote)
+    names = [_pinned_name(receipt, stated, vote, passkeys) for vote in receipt.votes]
+    _check_quorum(receipt, names, min_votes)
+    return Verified(receipt, stated, _reports(receipt, stated, resource_keys), names)
+
+
+def _read(document: Object) -> Receipt:
+    try:
+        return Receipt.model_validate(document)
+    except ValidationError as error:
+        raise Invalid(f"The file is not a receipt of format 1. {explain(error)[0]}.") from None
+
+
+def _check_servers_signature(document: Object, receipt: Receipt, keys: Sequence[PublicKey]) -> None:
+    unverified = jose.parse(receipt.signature, "The receipt")
+    unverified.check_type(_TYPE)
+    claims = unverified.verify(keys)
+    claims.expect("iss", receipt.issuer)
+    unsigned = {name: value for name, value in document.items() if name != "signature"}
+    if claims.members.get("digest") != revision.fingerprint(unsigned):
+        raise Invalid("The receipt has been changed since the server signed it.")
+
+
+def _revision(receipt: Receipt, keys: Sequence[PublicKey]) -> Revision:
+    stated = Revision.read(receipt.revision)
+    if stated.fingerprint != receipt.fingerprint:
+        raise Invalid("The revision does not have the fingerprint that was voted on.")
+    if receipt.signed_revision is not None:
+        signed = revision.verify(
+            receipt.signed_revision, stated.resource, keys, receipt.issuer, None
+        )
+        if signed.fingerprint != stated.fingerprint:
+            raise Invalid("The revision is not the one that the API signed.")
+    elif stated.stated_by == "resource":
+        raise Invalid("The API's signature of the revision is missing.")
+    return stated
+
+
+def _check_signature(receipt: Receipt, vote: Vote) -> None:
+    needs_one = vote.method == "passkey" or (vote.counted and receipt.approval.method == "passkey")
+    if vote.passkey is None and not needs_one:
+        return  # the server's word is all that there is
+    expected = votes.subject(receipt.approval.id, receipt.fingerprint, vote.decision)
+    if not votes.is_signed(vote.passkey, expected, receipt.issuer, [_public_key(vote)]):
+        raise Invalid(f"The vote of {vote.person.username} is not signed by their passkey.")
+
+
+def _public_key(vote: Vote) -> str:
+    return str((vote.passkey or {}).get("public_key"))
+
+
+def _pinned_name(
+    receipt: Receipt, stated: Revision, vote: Vote, passkeys: Passkeys | None
+) -> str | None:
+    """Found by the key, since a username is the server's word, and is lost when one is erased."""
+    if passkeys is None:
+        return None
+    name = next((name for name, it in passkeys.items() if _public_key(vote) in it.keys), None)
+    if not vote.counted:
+        return name
+    whose = f"The vote of {name or vote.person.username}"
+    if vote.passkey is None:
+        raise Invalid(f"{whose} was given by {vote.method}, so no pinned passkey can prove it.")
+    if name is None:
+        raise Invalid(f"{whose} is signed by a passkey that is not pinned.")
+    if passkeys[name].tenant != stated.tenant:
+        raise Invalid(f"{whose} is from another tenant.")
+    if passkeys[name].is_requester_of(stated, receipt.issuer) != (receipt.approval.role is None):
+        rule = "cannot vote" if receipt.approval.role else "alone can vote"
+        raise Invalid(f"{whose} cannot count: the person that it was for {rule}.")
+    return name
+
+
+def _check_quorum(receipt: Receipt, pinned_names: list[str | None], min_votes: int) -> None:
+    approval, needed = receipt.approval, min_votes
+    if receipt.claim or approval.state in ("approved", "claimed"):
+        needed = max(needed, approval.votes_needed, 1)
+    voters = [
+        (vote.person.id, name or vote.person.username)
+        for vote, name in zip(receipt.votes, pinned_names, strict=True)
+        if vote.counted and vote.decision == "approve"
+    ]
+    count = min(len({each for each, _ in voters}), len({each for _, each in voters}))
+    if count < needed:
+        raise Invalid(f"It has fewer votes than it needs: {count} of {needed}.")
+
+
+def _reports(receipt: Receipt, stated: Revision, keys: Sequence[PublicKey]) -> list[Report]:
+    reports = [
+        report.verify(each, stated.resource, keys, receipt.issuer) for each in receipt.reports
+    ]
+    if any(each.fingerprint != receipt.fingerprint for each in reports):
+        raise Invalid("A report is about another revision.")
+    if not receipt.claim and any(each.state in report.OUTCOMES for each in reports):
+        raise Invalid("It has an outcome, but was never claimed.")
+    state = receipt.approval.state
+    if state in report.OUTCOMES and not (receipt.claim and state in {it.state for it in reports}):
+        raise Invalid(f"It is said to be {state}, without a claim and the API's own word.")
+    return reports

@@ -1,0 +1,59 @@
+"""Verifying the votes ourselves, so that a server in the wrong hands cannot make them up.
+
+It can still use votes that were given and then revoked, until the revision expires. And it serves
+the page's script, so it can have a vote signed during what looks like an ordinary passkey sign-in.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sayso.errors import ConfigError
+from sayso.formats import pinned_passkeys, votes
+from sayso.formats.problems import Problem
+from sayso.formats.revision import Revision
+
+MAX_VOTES = 100
+
+
+class Pinned:
+    """Executes only with `votes` of the people in the `passkeys` file, each signed by a passkey.
+
+    Only people of the revision's tenant count, and never the one on whose behalf it is.
+    `votes` may be a function of the summary.
+
+    A compromised server cannot forge a vote. It can hide a revocation, and it serves the page's
+    script, so it can get a vote signed during an ordinary passkey sign-in.
+    """
+
+    def __init__(
+        self,
+        passkeys: str | os.PathLike[str],
+        *,
+        votes: int | Callable[[Mapping[str, Any]], int] = 1,
+    ) -> None:
+        self._passkeys, self._votes = pinned_passkeys.load(passkeys), votes
+        tenants = Counter(each.tenant for each in self._passkeys.values())
+        most = max(tenants.values(), default=0)
+        if not callable(votes) and not 1 <= votes <= most:
+            raise ConfigError(
+                f"Pinned: votes is from 1 to the {most} people of one tenant in the file."
+            )
+
+
+def check(pinned: Pinned, given: object, revision: Revision, approval_id: str, issuer: str) -> None:
+    needed = pinned._votes(revision.summary) if callable(pinned._votes) else pinned._votes
+    expected = votes.subject(approval_id, revision.fingerprint, "approve")
+    assertions = given[:MAX_VOTES] if isinstance(given, list) else []
+    # A statement's `expires_at` is not checked. It ends the ten minutes for signing, which honest
+    # votes outlive, and the server chooses it. The revision's own expiry is what bounds a vote.
+    voters = sum(
+        any(votes.is_signed(each, expected, issuer, holder.keys) for each in assertions)
+        for holder in pinned._passkeys.values()
+        if holder.tenant == revision.tenant and not holder.is_requester_of(revision, issuer)
+    )
+    if voters < max(needed, 1):
+        raise Problem(
+            "votes-not-verified", f"It needs {needed} from pinned passkeys, and has {voters}."
+        )

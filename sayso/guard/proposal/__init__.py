@@ -1,0 +1,1 @@
+"""Before an approval: proposals, their revisions and their limits."""

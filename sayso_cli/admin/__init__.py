@@ -1,0 +1,1 @@
+"""What an operator's commands stand on: the configuration, its files and its people."""

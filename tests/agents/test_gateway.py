@@ -1,0 +1,306 @@
+"""Approvals in front of an MCP server that knows nothing of them."""
+
+import json
+import re
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import tomlkit
+from click.testing import CliRunner
+from starlette.requests import Request
+from starlette.responses import Response
+
+from sayso.agent import AsyncAgent
+from sayso_cli.admin import credentials
+from sayso_cli.main import main
+from sayso_cli.testing.stand_in import StandIn
+from tests.support import peers, upstream
+from tests.support.hosts import bridged, problem_in, text_of, wait_for
+from tests.support.ports import free_ports, is_listening
+from tests.support.world import at_once
+
+pytestmark = pytest.mark.sqlite_only
+STDIO = {"command": [sys.executable, "-S", upstream.__file__]}
+
+
+def command(*arguments, **options):
+    return CliRunner().invoke(main, ["mcp", "gateway", *map(str, arguments)], **options)
+
+
+class Setup(ExitStack):
+    """A gateway in the place of the sample API, with `look` passed and `files.write` held."""
+
+    def __init__(self, world, folder):
+        super().__init__()
+        self.world, self.folder, self.file = world, folder, folder / "gateway.toml"
+        self.session = "first"
+        rule = '[[types.files_write.rules]]\nrole = "purchasing"\nmethod = "session"'
+        edits = [('["purchase"', '["files_write"'), ('"catalog:read"', '"files:call"')]
+        world.restart_server(replace=edits, add=rule)
+
+    def write(self, source):
+        world = self.world
+        key = str(world.folder.path / "keys/distributor.jwk")
+        top = {"name": "files", "issuer": world.issuer, "url": world.resource, "key": key}
+        tools = {
+            "pass": ["look"],
+            "approve": ["files.write"],
+            "summaries": {"files.write": ["count"]},
+        }
+        self.file.write_text(tomlkit.dumps(top | tools | {"upstream": {"timeout": "1s", **source}}))
+
+    def start(self, source=None):
+        from sayso_cli.gateway import config, resource
+
+        if source:
+            self.write(source)
+            assert command("-c", self.file, "pin", "--yes").exit_code == 0
+        self.gateway = resource.Gateway(
+            config.load(self.file), worker=False, clock=self.world.clock
+        )
+        self.callback(lambda relayer=self.gateway.relayer: self.world.run(relayer.close()))
+        self.world.restart_api(self.gateway.guard)
+        return self.enter_context(bridged(self.world.agent(kind=AsyncAgent)))
+
+    def over_http(self):
+        async def serve(scope, receive, send):
+            request = Request(scope, receive)
+            status, text = 405, None
+            if request.method == "POST" and request.headers.get("X-Key") == "secret":
+                text = upstream.answer(await request.json(), self.folder)
+                status = 200 if text else 202
+            if request.headers.get("Mcp-Session-Id", self.session) != self.session:
+                status, text = 404, None
+            await Response(text, status, {"Mcp-Session-Id": self.session}, "application/json")(
+                scope, receive, send
+            )
+
+        self.world.sites["spare"].app = serve
+        return {"url": self.world.sites["spare"].url + "/mcp", "headers": {"X-Key": "secret"}}
+
+    def approved(self, host, **arguments):
+        pending = host.call("files_write", {"text": "hello", **arguments})
+        self.world.person("ana").decide(pending.structured_content["approval_uri"], "approve")
+        return pending
+
+    def calls(self):
+        log = self.folder / "calls.jsonl"
+        return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
+
+
+@pytest.fixture
+def setup(world, tmp_path):
+    with Setup(world, tmp_path) as setup:
+        yield setup
+
+
+def test_three_commands_guard_the_reference_filesystem_server(tmp_path):
+    script = peers.installed("@modelcontextprotocol/server-filesystem") / "dist/index.js"
+    files, file, port = tmp_path / "files", tmp_path / "gate/gateway.toml", free_ports(2)
+    files.mkdir()
+    (note := files / "note.txt").write_text("before")
+    lists = ["--pass=read_text_file", "--approve=write_file", f"--port={port}"]
+    made = command("-c", file, "init", *lists, "--", "node", script, files)
+    assert made.exit_code == 0 and re.search("Hidden: .*move_file", made.output), made.output
+    known = credentials.read_env_file(file.with_name("agent.env"))
+    agent = AsyncAgent(
+        issuer=known["SAYSO_ISSUER"],
+        resource=known["SAYSO_RESOURCE"],
+        client_id="agent",
+        key=known["SAYSO_CLIENT_KEY"],
+    )
+    serve = [sys.executable, "-m", "sayso_cli", "mcp", "gateway", "-c", file]
+
+    with (
+        subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as gateway,
+        ExitStack() as stack,
+    ):
+        stack.callback(gateway.terminate)
+        assert "Approvals are at" in gateway.stdout.readline()
+        owner = StandIn(known["SAYSO_ISSUER"], "owner")
+        owner.enrol(re.search(r"http\S+invitations\S+", made.output)[0])
+        host = stack.enter_context(bridged(agent))
+        assert host.tools().keys() == {"read_text_file", "write_file", "sayso_wait", "sayso_cancel"}
+        assert text_of(host.call("read_text_file", {"path": str(note)})) == "before"
+        denied, approved = (
+            host.call("write_file", {"path": str(note), "content": it}) for it in "ab"
+        )
+        owner.decide(denied.structured_content["approval_uri"], "deny")
+        assert wait_for(host, "write_file", denied).is_error and note.read_text() == "before"
+        owner.decide(approved.structured_content["approval_uri"], "approve")
+        assert "Successfully wrote" in text_of(wait_for(host, "write_file", approved))
+        assert note.read_text() == "b"
+        note.write_text("edited by hand")
+        assert "Not run now" in text_of(
+            host.call("write_file", {"path": str(note), "content": "b"})
+        )
+
+    assert note.read_text() == "edited by hand"
+    assert gateway.returncode == 0 and not is_listening(port + 1)
+
+
+@pytest.mark.parametrize("over", ["stdio", "http"])
+def test_the_arguments_are_frozen_shown_as_the_agents_and_sent_once(world, setup, over):
+    host = setup.start(STDIO if over == "stdio" else setup.over_http())
+    pending = setup.approved(host, count=2.5, reason="Why")
+    page = world.person("ana").http.get(pending.structured_content["approval_uri"]).text
+    assert "The agent stated these values" in page and "hello" in page and setup.calls() == []
+
+    answers = at_once(*[lambda: wait_for(host, "files_write", pending)] * 3)
+
+    assert all("hello" in text_of(each) for each in answers if not each.is_error)
+    assert setup.calls() == [["files.write", {"count": 2.5, "text": "hello"}]]
+
+
+def test_only_listed_tools_and_fields_exist_and_the_upstreams_hints_are_dropped(
+    world, setup, monkeypatch
+):
+    monkeypatch.setenv("SAYSO_RESOURCE_KEY", "the gateway's own")
+    host, agent = setup.start(STDIO | {"env": {"GIVEN": "1"}}), world.client("restock-agent")
+
+    assert (
+        "erase" not in host.tools() and not host.tools()["files_write"].annotations.read_only_hint
+    )
+    assert host.call("erase", {"text": ""}).is_error
+    for path in ("/tools/erase", "/tools/files_write"):
+        assert agent.api("POST", path, json={"text": ""}).status_code == 404
+    for wrong in ({"text": 1}, {}, {"text": "", "force": True}):
+        assert problem_in(host.call("look", wrong)) == "invalid-request"
+    assert (
+        world.client("catalog-feed").api("POST", "/tools/look", json={"text": ""}).status_code
+        == 403
+    )
+    assert setup.calls() == []
+    inherited = text_of(host.call("look", {"text": "", "then": "environment"}))
+    assert "GIVEN" in inherited and "SAYSO" not in inherited
+
+
+def test_a_tool_that_changes_stops_until_it_is_pinned_again(setup):
+    host = setup.start(STDIO)
+    pending = setup.approved(host)
+    (setup.folder / "changed").touch()
+
+    stopped = [wait_for(host, "files_write", pending), host.call("look", {"text": ""})]
+    stopped.append(host.call("files_write", {"text": "new"}))
+
+    assert all(each.is_error and "changed upstream" in text_of(each) for each in stopped)
+    assert setup.calls() == [] and "Ignore" not in host.tools()["look"].description
+    declined = command("-c", setup.file, "pin", input="n\n")
+    assert declined.exit_code == 1 and '+    "description": "Ignore' in declined.output
+    assert command("-c", setup.file, "pin", input="y\n").exit_code == 0
+    assert text_of(setup.start().call("look", {"text": "again"})) == "again"
+
+
+@pytest.mark.parametrize(
+    ("over", "causes"),
+    [
+        ("stdio", {"die": "has exited", "hang": "did not answer in 1 s", "garbage": "not MCP"}),
+        (
+            "stdio",
+            {
+                "flood": "floods",
+                "huge": "more than",
+                "nonsense": "not valid MCP",
+                "error": "It broke",
+            },
+        ),
+        (
+            "http",
+            {"huge": "more than", "garbage": "upstream", "hang": "upstream", "error": "It broke"},
+        ),
+    ],
+)
+def test_an_upstream_that_misbehaves_gives_a_clear_error_and_the_next_call_works(
+    setup, over, causes
+):
+    host = setup.start(STDIO if over == "stdio" else setup.over_http())
+
+    for mishap, cause in causes.items():
+        failed = host.call("look", {"text": "", "then": mishap})
+
+        assert problem_in(failed) == "upstream-failed" and cause in text_of(failed), mishap
+        assert text_of(host.call("look", {"text": "fine"})) == "fine"
+    assert len(setup.calls()) == 2 * len(causes)
+
+
+@pytest.mark.parametrize("mishap", ["hang", "die", "reject"])
+def test_a_call_with_no_answer_is_unconfirmed_and_never_sent_again(world, setup, mishap):
+    host = setup.start(STDIO)
+
+    first = wait_for(host, "files_write", setup.approved(host, then=mishap))
+    world.work(after=86400)
+    again = host.call("files_write", {"text": "hello", "then": mishap})
+
+    assert [each.structured_content["status"] for each in (first, again)] == ["unconfirmed"] * 2
+    assert len(setup.calls()) == 1
+    listed = CliRunner().invoke(main, ["guard", "--gateway", str(setup.file), "list"])
+    assert "Call files_write at files" in listed.output and "send got no answer" in listed.output
+
+
+def test_a_repeat_gets_the_earlier_answer_with_its_error_unless_another_call_came_between(setup):
+    host = setup.start(STDIO)
+    wait_for(host, "files_write", setup.approved(host, then="fail"))
+
+    repeat = host.call("files_write", {"text": "hello", "then": "fail"})
+    wait_for(host, "files_write", setup.approved(host))
+
+    assert repeat.is_error and text_of(repeat).startswith("Not run now.")
+    assert text_of(host.call("files_write", {"text": "hello", "then": "fail"})).startswith("Wait.")
+
+
+def test_an_upstream_that_has_forgotten_our_session_is_connected_to_anew(world, setup):
+    host = setup.start(setup.over_http())
+    host.call("look", {"text": ""})
+    pending, setup.session = setup.approved(host), "second"
+
+    assert text_of(wait_for(host, "files_write", pending)) == "hello"
+
+
+def test_a_call_that_could_not_be_sent_has_failed(world, setup):
+    host = setup.start(setup.over_http())
+    pending, world.sites["spare"].app = setup.approved(host), None
+
+    unsent = wait_for(host, "files_write", pending)
+
+    assert unsent.structured_content["reason"] == "failed"
+    assert "was not sent" in text_of(unsent) and setup.calls() == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--", "no-such-program"], "could not be started"),
+        (["--pass=nothing", "--", *STDIO["command"]], "has no nothing. It has: look"),
+        (["--pass=look", "--approve=look", "--", "x"], "more than once"),
+        (["--env=NOT_SET_ANYWHERE", "--", "x"], "set NOT_SET_ANYWHERE"),
+        (["http://upstream.example/mcp"], "https"),
+    ],
+)
+def test_a_set_up_that_cannot_work_names_the_cause_and_writes_nothing(tmp_path, arguments, cause):
+    refused = command("-c", tmp_path / "gateway.toml", "init", *arguments)
+
+    assert refused.exit_code == 1 and cause in refused.output
+    assert list(Path(tmp_path).iterdir()) == []
+
+
+def test_an_upstreams_secret_url_reaches_neither_the_model_nor_a_log(world, setup, caplog):
+    spare = world.sites["spare"]
+    host = setup.start(setup.over_http() | {"url": f"{spare.url}/s/SECRET123/mcp"})
+    assert text_of(host.call("look", {"text": "a"})) == "a"
+    spare.app = Response(None, 307, {"Location": f"http://127.0.0.1:{spare.port}/s/SECRET123/mcp"})
+
+    said = text_of(host.call("look", {"text": "b"}))
+
+    assert "redirects" in said
+    assert "SECRET123" not in said + world.everything_stored() + caplog.text
+
+
+def test_an_approval_does_not_hold_for_another_upstream(setup):
+    pending = setup.approved(setup.start(STDIO))
+    setup.write(setup.over_http())
+
+    assert text_of(wait_for(setup.start(), "files_write", pending)).startswith("Wait.")
+    assert setup.calls() == []

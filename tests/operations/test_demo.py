@@ -1,0 +1,147 @@
+"""`sayso demo`, as a command."""
+
+import json
+import os
+import pty
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from sayso.agent import Agent
+from sayso_cli.testing.stand_in import StandIn
+from tests.support.ports import free_ports, is_listening
+from tests.support.wire import order_of
+from tests.support.world import ROOT, until
+
+DEMO = [sys.executable, "-m", "sayso_cli", "demo"]
+
+
+def demo(*arguments, **options):
+    options = {"cwd": ROOT, "stdin": subprocess.DEVNULL, "timeout": 120, **options}
+    return subprocess.run([*DEMO, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def on(database_url):
+    return ["--database-url", database_url] if database_url else []
+
+
+@contextmanager
+def started(*arguments, **options):
+    with subprocess.Popen([*DEMO, *map(str, arguments)], cwd=ROOT, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def serving(folder, port, database_url, stop_with):
+    announcement = folder / "demo.json"
+    announcement.unlink(missing_ok=True)
+    with started("--serve", "--dir", folder, "--port", port, *on(database_url)) as process:
+        until(lambda: announcement.exists() or process.poll() is not None, 60)
+        yield json.loads(announcement.read_text())
+        process.send_signal(stop_with)
+        assert process.wait(30) == 0
+    assert not any(is_listening(port + offset) for offset in range(3))
+
+
+def check_story(result):
+    assert (result.returncode, result.stderr) == (0, "")
+    told = ["12,480.00 MXN", "stand-in", "executed", "replayed", "invalid-token", "one order."]
+    assert re.search(".*".join(map(re.escape, told)), result.stdout, re.DOTALL)
+
+
+def test_without_a_terminal_a_stand_in_approves(database_url):
+    check_story(demo("--port", free_ports(3), *on(database_url)))
+
+
+def test_serving_again_goes_on_with_the_same_data(tmp_path, database_url):
+    port, folder = free_ports(3), tmp_path / "año 100%"
+
+    with serving(folder, port, database_url, signal.SIGINT) as first:
+        key = first["clients"]["restock-agent"]["private_jwk"]
+        urls = {name: first[name] for name in ("issuer", "resource")}
+        agent = Agent(client_id="restock-agent", key=key, **urls)
+        pending = agent.run("purchase", order_of(), key="k")
+    with serving(folder, port, database_url, signal.SIGTERM) as second:
+        ana = StandIn(second["issuer"], "ana", second["approvers"]["ana"]["password"])
+        with ana.http:
+            ana.sign_in()
+            ana.decide(pending.approval_uri, "approve")
+        assert agent.run("purchase", order_of(), key="k").status == "done"
+        ledger = httpx.get(second["supplier"] + "/orders", trust_env=False).json()
+
+    assert second == first
+    assert list(first["invitations"]) == list(first["approvers"])
+    assert [order["proposal"] for order in ledger] == [pending.proposal_id]
+    assert first["supplier"] == f"http://localhost:{port + 2}"
+    assert list(first["approvers"]) == ["ana", "bruno", "carla", "gil"]
+    assert list(first["clients"]) == [
+        "restock-agent",
+        "other-agent",
+        "globex-agent",
+        "catalog-feed",
+    ]
+    assert {
+        path.stat().st_mode & 0o77 for path in [folder / "demo.json", *folder.glob("keys/*")]
+    } == {0}
+
+
+@pytest.mark.parametrize("ending", ["approve", "deny", "ctrl-c"])
+def test_on_a_terminal_it_waits_for_a_person(ending):
+    port, (ours, theirs) = free_ports(3), pty.openpty()
+    with (
+        started("--port", port, stdin=theirs, stdout=theirs, stderr=theirs) as process,
+        open(ours, errors="replace") as screen,
+    ):
+        os.close(theirs)
+
+        def read_until(phrase):
+            text = ""
+            while phrase not in text:
+                text += screen.readline()
+            return text
+
+        shown = read_until("waits for you")
+        invitation = re.search(r"bruno +(http\S+)", shown)[1]
+        assert "Bruno Díaz" in httpx.get(invitation, trust_env=False).text
+        if ending == "ctrl-c":
+            process.send_signal(signal.SIGINT)
+            assert "Traceback" not in read_until("Stopped.")
+        else:
+            ana = StandIn(
+                f"http://localhost:{port}", "ana", re.search(r"Password +(\S+)", shown)[1]
+            )
+            with ana.http:
+                ana.sign_in()
+                ana.decide(re.search(r"http://\S+/ap-[0-9a-f]+", shown)[0], ending)
+            expected = "one order." if ending == "approve" else "nothing is bought"
+            assert expected in read_until("Press Enter")
+            os.write(ours, b"\n")
+        assert process.wait(30) == 0
+    assert not is_listening(port)
+
+
+def test_what_cannot_work_gets_a_clear_message(tmp_path):
+    port = free_ports(3)
+    with socket.create_server(("127.0.0.1", port + 1)):
+        results = {f"Port {port + 1} is in use": demo("--port", port)}
+    nowhere = f"postgresql://u:hunter2@127.0.0.1:{free_ports()}/db"
+    results |= {
+        "does not exist": demo("--serve", "--port", port, "--dir", tmp_path / "no" / "where"),
+        "needs people at a terminal": demo("--large"),
+        "--serve needs --dir": demo("--serve"),
+        "PostgreSQL cannot be used": demo("--port", port, "--database-url", nowhere),
+    }
+
+    for message, result in results.items():
+        assert result.returncode != 0
+        assert message in result.stderr
+        assert "Traceback" not in result.stderr and "hunter2" not in result.stderr

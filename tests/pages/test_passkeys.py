@@ -1,0 +1,230 @@
+"""Enrolling passkeys, signing in with them, and the votes that they sign."""
+
+import base64
+import hashlib
+import json
+import random
+from functools import partial
+
+import cbor2
+import pytest
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from authz_server.store.tables import votes
+from sayso_cli.testing.software_passkey import PRESENT
+from tests.protocol.test_mutations import mutated
+from tests.support.authenticator import Authenticator, enrolled
+from tests.support.wire import b64, error, ok, part_of, problem
+from tests.support.world import at_once
+
+LARGE = 65  # 20,280.00 MXN
+
+
+def approved_by_two(world, agent):
+    purchase, passkeys = agent.pending(LARGE), [enrolled(world, name) for name in ("ana", "bruno")]
+    for passkey in passkeys:
+        assert agent.state(purchase) == "pending"
+        assert passkey.approve(purchase).status_code == 200
+    return purchase, passkeys
+
+
+def test_two_passkeys_approve_a_large_purchase(world, agent):
+    purchase, _ = approved_by_two(world, agent)
+
+    token = ok(agent.poll(purchase.request))["access_token"]
+
+    assert (part_of(token)["acr"], part_of(token)["amr"]) == ("urn:sayso:acr:passkey", ["pop"])
+    ok(agent.execute(purchase.proposal, token), 201)
+
+
+def test_anyone_can_verify_a_stored_vote_as_the_docs_say(world, agent):
+    def raw(text):
+        return base64.urlsafe_b64decode(text + "==")
+
+    purchase, _ = approved_by_two(world, agent)
+    with world.operator() as tx:
+        kept = [row.evidence for row in tx.db.execute(votes.select())]
+
+    assert len(kept) == 2
+    for evidence in kept:
+        statement, client_data = evidence["statement"], raw(evidence["clientDataJSON"])
+        assert statement == {
+            "type": "sayso-vote",
+            "issuer": world.issuer,
+            "approval_id": purchase.request["approval_id"],
+            "fingerprint": purchase.proposal["fingerprint"],
+            "decision": "approve",
+            **{name: statement[name] for name in ("nonce", "expires_at")},
+        }
+        canonical = json.dumps(statement, sort_keys=True, separators=(",", ":")).encode()
+        assert raw(json.loads(client_data)["challenge"]) == hashlib.sha256(canonical).digest()
+        cose = cbor2.loads(raw(evidence["public_key"]))
+        key = ec.EllipticCurvePublicKey.from_encoded_point(
+            ec.SECP256R1(), b"\4" + cose[-2] + cose[-3]
+        )
+        signed = raw(evidence["authenticatorData"]) + hashlib.sha256(client_data).digest()
+        key.verify(raw(evidence["signature"]), signed, ec.ECDSA(hashes.SHA256()))
+
+
+@pytest.mark.sqlite_only
+def test_an_assertion_made_for_one_thing_is_refused_for_any_other(world, agent):
+    world.set_price("130.00")
+    world.restart_server(replace=[("15000.00", "1.00")])
+    purchase, other, passkey = agent.pending(1), agent.pending(2), enrolled(world, "ana")
+    post = partial(world.person("ana").post, purchase)
+    wrong_fingerprint = {"approval_id": purchase.request["approval_id"], "decision": "approve"}
+    wrong_fingerprint["fingerprint"] = other.proposal["fingerprint"]
+
+    for make in (
+        lambda: passkey.sign_vote(other),
+        lambda: passkey.sign_vote(purchase, "deny"),
+        lambda: passkey.sign("vote", **wrong_fingerprint),
+        lambda: passkey.sign("sign-in"),
+        lambda: passkey.sign("vouch"),
+    ):
+        assert post("approve", **make()).status_code == 403
+        # Nor with a good nonce beside it.
+        nonce = passkey.sign_vote(purchase)["nonce"]
+        assert post("approve", **make() | {"nonce": nonce}).status_code == 403
+    assert post("deny", **passkey.sign_vote(purchase)).status_code == 403
+    assert passkey.post("invitations", **passkey.sign_vote(purchase)).status_code == 403
+
+    assert (agent.state(purchase), agent.status(purchase)["votes"]) == ("pending", 0)
+
+
+@pytest.mark.sqlite_only
+def test_assertions_that_are_refused(world, agent):
+    purchase, ana, bruno = agent.pending(LARGE), enrolled(world, "ana"), enrolled(world, "bruno")
+    post = partial(ana.browser.post, purchase, "approve")
+
+    for faults in (
+        {"flags": PRESENT},
+        {"origin": "https://evil.example"},
+        {"host": "evil.example"},
+    ):
+        assert ana.approve(purchase, **faults).status_code == 403
+    assert post(**bruno.sign_vote(purchase)).status_code == 403  # from another browser
+    ana.browser, own_browser = world.visitor("ana"), ana.browser
+    ana.browser.sign_in()
+    assert post(**ana.sign_vote(purchase)).status_code == 403  # even another of her own
+    bruno.browser = ana.browser = own_browser
+    assert post(**bruno.sign_vote(purchase)).status_code == 403  # another person's passkey
+    ana.passkey.count = 0
+    assert ana.approve(purchase).status_code == 403  # a counter that went back: a clone
+    late = ana.sign_vote(purchase)
+    world.clock.advance(600)
+    assert post(**late).status_code == 403
+
+    assert agent.status(purchase)["votes"] == 0
+
+
+@pytest.mark.sqlite_only
+def test_a_malformed_credential_is_refused(world, agent):
+    purchase, ana = agent.pending(LARGE), enrolled(world, "ana")
+    credential, chance = json.loads(ana.sign_vote(purchase)["credential"]), random.Random(1)
+    inner = [credential | {"response": each} for _, each in mutated(credential["response"], chance)]
+    outer = [each for _, each in mutated(credential, chance)]
+
+    for each in chance.sample(inner + outer, 40):
+        fields = ana.sign_vote(purchase) | {"credential": json.dumps(each)}
+        assert ana.browser.post(purchase, "approve", **fields).status_code in (400, 403)
+
+
+def test_a_passkey_signs_in_once_per_challenge_and_is_not_a_vote(world, agent):
+    purchase, passkey = agent.pending(LARGE), enrolled(world, "ana")
+    passkey.browser = phone = world.visitor("ana", "unused")
+    passkey.passkey.count = -1  # like the many that keep no counter
+    world.sql("server", "UPDATE passkeys SET sign_count = 0")
+    signed = {"csrf_token": passkey.csrf_token, **passkey.sign("sign-in")}
+    anonymous = {"Cookie": f"sayso={phone.http.cookies['sayso']}"}
+
+    assert "Ana Torres" in passkey.post("login", **signed).text
+
+    replayed = world.http.post(f"{world.issuer}/consent/login", data=signed, headers=anonymous)
+    assert replayed.status_code == 403
+    assert phone.post(purchase, "approve").status_code == 403
+    world.disable("ana")
+    assert passkey.post("login", **passkey.sign("sign-in")).status_code == 403
+
+
+@pytest.mark.parametrize("when", ["before the token", "before the claim"])
+def test_a_vote_dies_with_its_passkey(world, agent, when):
+    purchase, (ana, _) = approved_by_two(world, agent)
+    token = agent.another_token(purchase)
+
+    ana.post("account", passkey=b64(ana.id))
+
+    if when == "before the token":
+        assert error(agent.poll(purchase.request)) == (400, "access_denied")
+    assert problem(agent.execute(purchase.proposal, token)) == (409, "approval-revoked")
+    assert ana.browser.inbox().url.path == "/consent/login"  # the session that it began is over
+    assert ana.post("login", **ana.sign("sign-in")).status_code == 403
+
+
+def test_an_invitation_works_once_and_opening_it_spends_nothing(world):
+    invitation = world.invite("ana")
+    phones = [Authenticator(world, world.visitor("ana", "unused")) for _ in range(4)]
+    assert "<svg" in world.http.get(invitation).text
+
+    def enrol(phone):
+        try:
+            return phone.enrol(invitation).status_code
+        except (AssertionError, IndexError):  # it was already gone from the page or the challenge
+            return 404
+
+    assert sorted(at_once(*(partial(enrol, phone) for phone in phones))) == [200, 404, 404, 404]
+    assert len(world.sql("server", "SELECT id FROM passkeys")) == 1
+
+
+@pytest.mark.parametrize("ending", ["time", "a newer one", "disabling"])
+@pytest.mark.sqlite_only
+def test_an_invitation_ends(world, ending):
+    invitation = world.invite("ana")
+    if ending == "time":
+        world.clock.advance(7 * 86400)
+    elif ending == "a newer one":
+        world.invite("ana")
+    else:
+        world.disable("ana"), world.disable("ana", False)
+
+    assert world.http.get(invitation).status_code == 404
+
+
+def test_a_failed_enrolment_keeps_the_invitation(world):
+    bruno, invitation = enrolled(world, "bruno"), world.invite("ana")
+    phone = Authenticator(world, world.visitor("ana", "unused"))
+
+    assert phone.enrol(invitation, flags=PRESENT).status_code == 403
+    assert bruno.enrol(invitation).status_code == 409  # one passkey cannot be two people
+    assert phone.enrol(invitation).status_code == 200
+
+
+def test_only_a_passkey_invites_another_and_never_a_password_or_a_session(world):
+    thief = Authenticator(world, world.person("ana"))
+    for proof in ({}, {"password": world.folder.password("ana")}, thief.sign("vouch")):
+        assert thief.post("invitations", **proof).status_code == 403
+    assert thief.post("challenge", ceremony="enrol").status_code == 404
+
+    first = enrolled(world, "ana")
+    second = Authenticator(world, world.visitor("ana", "unused"))
+    assert (
+        second.enrol(str(first.post("invitations", **first.sign("vouch")).url)).status_code == 200
+    )
+
+    unused = first.post("invitations", **first.sign("vouch")).url
+    second.post("account", passkey=b64(first.id))
+    assert world.http.get(unused).status_code == 404
+
+
+def test_people_remove_their_own_passkeys_and_sessions_and_nobody_elses(world):
+    ana, bruno, laptop = enrolled(world, "ana"), enrolled(world, "bruno"), world.visitor("ana")
+    laptop.sign_in()
+    [session] = world.sql("server", "SELECT id FROM sessions WHERE amr = 'pwd'")
+    assert session["id"] in ana.browser.inbox("account").text
+
+    bruno.post("account", passkey=b64(ana.id), session=session["id"])
+    assert b64(ana.id) in laptop.inbox("account").text
+
+    ana.post("account", session=session["id"])
+    assert laptop.inbox().url.path == "/consent/login"
