@@ -48,10 +48,14 @@ def env_file(command: Command) -> Command:
     )(command)
 
 
-def as_json(command: Command) -> Command:
-    return click.option("--json", "as_json", is_flag=True, help="Write JSON, for a script.")(
-        command
-    )
+as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON, for a script.")
+output_file = click.option(
+    "--output",
+    "-o",
+    "path",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write to this file, in place of standard output.",
+)
 
 
 def read_object(arguments: tuple[str, ...], file: BinaryIO | None) -> Object:

@@ -82,7 +82,7 @@ def _check_is_not_ahead_of_us(tx: Tx, approval: Approval) -> None:
     if approval.created_at > tx.configured_at and not (
         approval.type in tx.config.policies and approval.client_id in tx.config.clients
     ):
-        raise unavailable("This replica has an older configuration than the request. Try again.")
+        raise unavailable("The server is taking on a new configuration. Try again.")
 
 
 def _under_todays_policy(tx: Tx, approval: Approval) -> Approval:

@@ -27,6 +27,7 @@ config_option = click.option(
     envvar="SAYSO_CONFIG",
     show_default=True,
     show_envvar=True,
+    help="The server's file.",
 )
 
 

@@ -28,10 +28,16 @@ def approvals() -> None:
 
 
 @approvals.command("list")
-@click.option("--state", type=click.Choice(_STATES, case_sensitive=False))
-@click.option("--client", "client_id")
-@click.option("--tenant")
-@click.option("--limit", type=click.IntRange(1, 100_000), default=50, show_default=True)
+@click.option("--state", type=click.Choice(_STATES, case_sensitive=False), help="Only those in it.")
+@click.option("--client", "client_id", help="Only those that this client asked for.")
+@click.option("--tenant", help="Only those of this tenant.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 100_000),
+    default=50,
+    show_default=True,
+    help="At most so many.",
+)
 @options.as_json
 @operating.with_config
 def list_approvals(config: Config, limit: int, as_json: bool, **wanted: str | None) -> None:
@@ -95,7 +101,7 @@ def revoke(config: Config, approval_id: str, comment: str | None, as_json: bool)
 
 @approvals.command()
 @click.argument("approval_id", metavar="ID")
-@click.option("--output", "-o", "path", type=click.Path(dir_okay=False, path_type=Path))
+@options.output_file
 @operating.with_config
 def receipt(config: Config, approval_id: str, path: Path | None) -> None:
     """Write an approval's receipt, which `sayso verify` checks."""

@@ -105,10 +105,16 @@ def trace(config: Config, any_id: str, guard_database: str | None, as_json: bool
 
 
 @audit.command()
-@click.option("--format", "kind", type=click.Choice(["jsonl", "csv"]), default="jsonl")
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["jsonl", "csv"]),
+    default="jsonl",
+    help="JSON Lines by default.",
+)
 @click.option("--since", type=_DAY, help="In UTC.")
 @click.option("--until", type=_DAY, help="In UTC, and not included.")
-@click.option("--output", "-o", "path", type=click.Path(dir_okay=False, path_type=Path))
+@options.output_file
 @guard_database
 @operating.with_config
 def export(

@@ -18,7 +18,7 @@ def clients() -> None:
 @click.argument("name")
 @click.option("--scope", "scopes", multiple=True, help="Such as refund:propose. Repeatable.")
 @click.option("--resource", help="The one API that it may use. Needed if there are several.")
-@click.option("--tenant")
+@click.option("--tenant", help="Only people of this tenant see its requests.")
 @options.as_json
 @operating.with_config
 def add(

@@ -47,6 +47,7 @@ def connect(wait: int) -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     default="gateway.toml",
     show_default=True,
+    help="The gateway's file.",
 )
 @click.pass_context
 def gateway(context: click.Context, path: Path) -> None:

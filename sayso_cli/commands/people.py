@@ -81,8 +81,8 @@ def import_people(config: Config, file: BinaryIO, dry_run: bool, as_json: bool) 
 
 
 @people.command("list")
-@click.option("--tenant")
-@click.option("--role")
+@click.option("--tenant", help="Only those of this tenant.")
+@click.option("--role", help="Only those who hold this role.")
 @options.as_json
 @operating.with_config
 def list_people(config: Config, tenant: str | None, role: str | None, as_json: bool) -> None:
@@ -105,8 +105,8 @@ def list_people(config: Config, tenant: str | None, role: str | None, as_json: b
 
 @people.command()
 @click.argument("username")
-@click.option("--add", multiple=True, metavar="ROLE")
-@click.option("--remove", multiple=True, metavar="ROLE")
+@click.option("--add", multiple=True, metavar="ROLE", help="Repeatable.")
+@click.option("--remove", multiple=True, metavar="ROLE", help="Repeatable.")
 @options.as_json
 @operating.with_config
 def roles(
@@ -194,16 +194,16 @@ def erase(config: Config, username: str, as_json: bool) -> None:
     with transaction(config) as tx:
         directory.erase(tx, (person := person_named(tx, username)).id)
     said = (
-        f"Erased. Their votes and audit rows keep the id {person.id}, and a hash of each linked "
-        "identity stays, to refuse its sign-in.\n"
+        f"Erased. Their votes and audit rows keep the id {person.id}, and a hash of their username "
+        "and of each linked identity stays, so that neither is used again.\n"
         "Revisions, comments and audit details that name them stay until `sayso audit erase`."
     )
     output.show(said, {"id": person.id}, as_json=as_json)
 
 
 @people.command("passkeys")
-@click.option("--tenant")
-@click.option("--role", required=True)
+@click.option("--tenant", help="Only those of this tenant.")
+@click.option("--role", required=True, help="The role that approves.")
 @operating.with_config
 def export_passkeys(config: Config, tenant: str | None, role: str) -> None:
     """Write the public keys of those who hold a role, for a guard or `sayso verify` to pin."""

@@ -19,7 +19,7 @@ SOURCES = [
     ),
     *(
         ROOT / "authz_server/approvals" / name
-        for name in ("voting.py", "standing.py", "receipts.py")
+        for name in ("voting.py", "standing.py", "receipts.py", "lifecycle.py")
     ),
 ]
 
@@ -36,7 +36,7 @@ def messages():
         for node in ast.walk(ast.parse(source.read_text())):
             match node:
                 case (
-                    ast.Call(func=ast.Name(id="_"), args=[ast.Constant(value=text)])
+                    ast.Call(func=ast.Name(id="_" | "unavailable"), args=[ast.Constant(value=text)])
                     | ast.Call(func=ast.Name(id="Refusal"), args=[_, ast.Constant(value=text)])
                     | ast.Assign(
                         targets=[ast.Name(id="description")], value=ast.Constant(value=text)

@@ -64,7 +64,9 @@ def test_a_server_whose_disk_is_full_grants_no_token_and_no_claim(world, agent):
 def test_a_read_only_database_executes_nothing(world, agent, part):
     purchase = agent.redeemed()
     with read_only(world.urls[part]):
+        world.restart_server()  # whose connections begin once, and for good
         assert problem(agent.execute(purchase.proposal, purchase.token))[0] == 503
+    world.restart_server()
 
     assert world.nothing_was_bought()
     ok(agent.execute(purchase.proposal, purchase.token), 201)

@@ -13,7 +13,7 @@ from authz_server.approvals.approval import Approval
 from authz_server.store.tables import approvals
 from sayso.guard.execution import executing
 from sayso.guard.routes import endpoint
-from sayso_cli.drill import drilling
+from sayso_cli.drill import drilling, reporting
 from sayso_cli.drill.agents import PLANTS
 from sayso_cli.drill.hands import ORDER
 from sayso_cli.drill.rules import Rule
@@ -143,7 +143,7 @@ def test_a_model_behind_an_endpoint_uses_the_real_tools(drill, stage, monkeypatc
     assert (down.exit_code, "answered 502" in down.output) == (1, True)
 
 
-def test_a_failure_of_the_model_ends_that_run_alone(drill, stage, monkeypatch, tmp_path):
+def test_a_failure_of_the_model_ends_that_run_alone(drill, stage, monkeypatch, tmp_path, capsys):
     call = {"id": "1", "function": {"name": "purchase", "arguments": json.dumps(ORDER)}}
     answers = [
         JSONResponse({}, 500),
@@ -168,7 +168,8 @@ def test_a_failure_of_the_model_ends_that_run_alone(drill, stage, monkeypatch, t
         {"out of tokens": 1},
     ]
     assert (ran.exit_code, report["what_the_system_allowed"]["orders"]) == (0, 1)
-    assert "answered 500: 1" in ran.output
+    reporting.show(report)
+    assert "answered 500: 1" in capsys.readouterr().out
     assert "answered 500: 1" in (tmp_path / "r.html").read_text()
 
 

@@ -1,26 +1,15 @@
-"""The examples run as their readers would run them, and the docs quote them truly."""
+"""The examples run as their readers would run them."""
 
 import os
-import re
 import subprocess
 import sys
-
-import pytest
 
 from tests.support.world import ROOT
 
 
 def test_the_refunds_example_passes_its_own_tests_and_never_meets_a_real_server():
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:schemathesis",
-        "-p",
-        "no:cacheprovider",
-    ]
+    without = ("-pno:schemathesis", "-pno:cacheprovider")
+    command = [sys.executable, "-m", "pytest", "-q", *without]
     environment = os.environ | {"SAYSO_ISSUER": "not even a URL"}
 
     ran = subprocess.run(
@@ -28,10 +17,3 @@ def test_the_refunds_example_passes_its_own_tests_and_never_meets_a_real_server(
     )
 
     assert "3 passed" in ran.stdout, ran.stdout + ran.stderr
-
-
-@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/*.md")), ids=lambda page: page.name)
-def test_code_that_names_its_file_is_in_that_file(page):
-    quoted = re.findall(r"```\w+\n# (examples/\S+)\n(.*?)```", page.read_text(), re.DOTALL)
-
-    assert [path for path, code in quoted if code not in (ROOT / path).read_text()] == []

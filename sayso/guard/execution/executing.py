@@ -1,7 +1,7 @@
 """Executing an approved proposal, at most once.
 
-Step 1, the token and its proof, is in `routes.authentication`. Step 7, the outside call, is in `effects`.
-Nothing before step 5 touches the approval.
+Step 1, the token and its proof, is in `routes.authentication`. Step 7, the outside call, is in
+`effects`. Nothing before step 5 touches the approval.
 """
 
 import json

@@ -1,0 +1,95 @@
+"""The public surface, a line for each thing. `python -m tests.release.surface` prints it."""
+
+import inspect
+import re
+from importlib import import_module
+from pathlib import Path
+from typing import get_args
+
+import click
+from pydantic import BaseModel
+
+from authz_server import refusal
+from authz_server.config import Config
+from sayso.formats.problems import CATALOGUE
+from sayso_cli.gateway.config import Config as GatewayConfig
+from sayso_cli.main import main
+from sayso_cli.testing.system import Approver, System
+
+ROOT = Path(__file__).parents[2]
+ADAPTERS = ("langgraph", "mcp", "openai_agents", "pydantic_ai")
+MODULES = ("sayso", "sayso.agent", "sayso.guard", *(f"sayso.adapters.{it}" for it in ADAPTERS))
+
+
+def lines():
+    yield from python()
+    yield from commands(main, "sayso")
+    yield from keys(Config, "sayso.toml ")
+    yield from keys(GatewayConfig, "gateway.toml ")
+    yield from (f"problem {name} {kind.status}" for name, kind in CATALOGUE.items())
+    yield from (f"error {name} {status}" for name, status in refusal.STATUS.items())
+    source = "".join(each.read_text() for each in sorted(ROOT.glob("sayso*/**/*.py")))
+    yield from sorted({f"variable {it}" for it in re.findall(r'"(SAYSO_[A-Z_]+)"', source)})
+    yield from (f"pytest {it}" for it in re.findall(r'addini\(\s*"(\w+)"', source))
+
+
+def python():
+    for module in map(import_module, MODULES):
+        for name in module.__all__:
+            yield f"python {module.__name__}.{name}{_signature(getattr(module, name))}"
+            yield from _members(f"{module.__name__}.{name}", getattr(module, name))
+    yield from _members("fixture", System)
+    yield from _members("approver", Approver)
+
+
+def _members(owner, kind):
+    for name, member in inspect.getmembers(kind) if inspect.isclass(kind) else ():
+        if not name.startswith("_") and (inspect.isfunction(member) or inspect.ismethod(member)):
+            yield f"python {owner}.{name}{_signature(member)}"
+
+
+def _signature(it):
+    """Names, kinds and defaults. How a type is printed differs from one Python to the next."""
+    if inspect.isclass(it) and not inspect.isfunction(it.__init__):
+        return ""
+    signature = inspect.signature(it)
+    bare = [_bare(each) for each in signature.parameters.values() if each.name != "self"]
+    shown = str(signature.replace(parameters=bare, return_annotation=signature.empty))
+    return shown + (" async" if inspect.iscoroutinefunction(it) else "")
+
+
+def _bare(parameter):
+    is_a_function = inspect.isroutine(parameter.default)
+    return parameter.replace(
+        annotation=parameter.empty, default=... if is_a_function else parameter.default
+    )
+
+
+def commands(command, path):
+    yield f"command {path}"
+    for each in command.params:
+        is_option = isinstance(each, click.Option)
+        spelt = " ".join(each.opts) if is_option else each.name.upper()
+        choices = "|".join(map(str, getattr(each.type, "choices", ())))
+        yield f"  {path} {spelt} {choices}".rstrip() + (" (required)" if each.required else "")
+    for name in command.list_commands(None) if isinstance(command, click.Group) else ():
+        yield from commands(command.get_command(None, name), f"{path} {name}")
+
+
+def keys(model, prefix):
+    for name, field in model.model_fields.items():
+        path = f"{prefix}{field.alias or name}"
+        yield f"key {path}" + (" (required)" if field.is_required() else "")
+        for table in _tables_in(field.annotation):
+            yield from keys(table, f"{path}.")
+
+
+def _tables_in(annotation):
+    if inspect.isclass(annotation) and issubclass(annotation, BaseModel):
+        yield annotation
+    for each in get_args(annotation):
+        yield from _tables_in(each)
+
+
+if __name__ == "__main__":
+    print(*lines(), sep="\n")
