@@ -57,6 +57,10 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(load):
         ('["purchase"', '["refund"', "'refund' is not defined"),
         ("other-agent.pub.jwk", "other-agent.jwk", "private members"),
         ("other-agent.pub.jwk", "missing.jwk", "Cannot read .*missing.jwk"),
+        ('"15000.00 MXN"', "true", "write money as"),
+        ('"15000.00 MXN"', "[1]", "write money as"),
+        ('"15000.00 MXN"', "nan", "finite"),
+        ('role = "purchasing"', 'person = "on_behalf_of"', "count must be 1"),
         ("clients.other-agent", "clients.person-1", "kept for people"),
     ],
 )
@@ -93,6 +97,16 @@ def test_conditions_combine_and_each_must_be_testable(load):
     for untestable in ({"n": "2"}, {"n": True}, {"to": {"land": 7}}, pesos("9", to="MX")):
         with pytest.raises(NoRule):
             policy.rule_for(fitting | untestable)
+
+
+def test_equals_holds_for_the_same_value_of_the_same_type(load):
+    policy = load('total = { above = "15000.00 MXN" }', "rush = { equals = true }").policies[
+        "purchase"
+    ]
+
+    assert [policy.rule_for({"rush": each}).count for each in (True, False)] == [2, 1]
+    with pytest.raises(NoRule):
+        policy.rule_for({"rush": 1})
 
 
 def test_the_version_follows_the_rules_and_not_their_spelling(load):
