@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse
 
 from sayso.guard import Limit
 from tests.support.adopter import adopt, execute, refuse
-from tests.support.wire import ABSENT, ok, problem
+from tests.support.wire import ABSENT, ok, order_of, problem
 from tests.support.world import pausing, unreachable
 
 
@@ -142,3 +142,32 @@ def test_what_was_executed_counts_for_one_window_from_then(world, agent):
     world.clock.advance(301)
 
     ok(agent.propose(2), 201)
+
+
+def test_a_token_for_another_document_of_the_same_revision_number(world, agent):
+    purchase = agent.redeemed()
+    # As when a restored API has written a different revision under a number that it had used.
+    world.sql("api", "UPDATE sayso_revisions SET document = replace(document, 'Buy', 'Get')")
+
+    assert problem(agent.execute(purchase.proposal, purchase.token)) == (403, "token-mismatch")
+
+
+def test_one_customers_key_does_not_replay_for_another(world, agent):
+    adopt(world, settings={"identify": world.person_from_header})
+    as_diego, as_elena = ({"X-Person": name} for name in ("diego", "elena"))
+    proposal = ok(agent.api("POST", "/purchase-proposals", headers=as_diego, json=order_of()), 201)
+    request = ok(agent.ask(proposal))
+    world.person("ana").decide(request["approval_uri"], "approve")
+    ok(agent.execute(proposal, ok(agent.poll(request))["access_token"]), 201)
+
+    answers = [agent.execute(proposal, None, headers=it).status_code for it in (as_diego, as_elena)]
+
+    assert answers == [201, 404]
+
+
+def test_the_challenge_puts_its_error_on_the_scheme_that_was_tried(world, agent):
+    adopt(world, settings={"accept_bearer_tokens": True})
+
+    challenge = agent.propose(token="not.a.token").headers["WWW-Authenticate"]
+
+    assert challenge.startswith('DPoP error="invalid_token"') and "Bearer error" not in challenge

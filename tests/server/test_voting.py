@@ -62,7 +62,9 @@ def test_a_vote_that_has_become_too_weak_gives_way_to_the_same_persons_stronger_
     world.person("ana").post(purchase, "approve")
     world.restart_server(replace=[(ONE_SESSION, 'method = "passkey"')])
     assert agent.status(purchase)["votes"] == 0
-    assert "needs a passkey" in world.person("ana").post(purchase, "approve").text
+    assert (
+        "needs a passkey. Nothing was decided" in world.person("ana").post(purchase, "approve").text
+    )
 
     enrolled(world, "ana").approve(purchase)
 
