@@ -1,10 +1,11 @@
 """The approval and its votes, as they are stored."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import ColumnElement, bindparam, select, update
 
 from authz_server.approvals.policy import strength
 from authz_server.directory import people
@@ -30,13 +31,21 @@ _NEWEST = Prepared(
     .limit(1)
 )
 _DOCUMENT = Prepared(select(revisions.c.document).filter_by(fingerprint=bindparam("fingerprint")))
-_VOTES = Prepared(
-    select(votes, passkeys.c.removed_at)
-    .outerjoin(passkeys, passkeys.c.id == votes.c.passkey_id)
-    .where(votes.c.approval_id == bindparam("id"))
-    .order_by(votes.c.cast_at)
-)
-_VOTERS = Prepared(people.among(select(votes.c.person_id).filter_by(approval_id=bindparam("id"))))
+
+
+def votes_query(approval_id: ColumnElement[str]) -> Prepared:
+    """Its rows are for `votes_in`."""
+    own = votes.c["decision", "method", "amr", "authenticated_at", "cast_at", "evidence"]
+    cast = (
+        select(*own, votes.c.role.label("voted_as"), passkeys.c.removed_at)
+        .outerjoin_from(votes, passkeys, passkeys.c.id == votes.c.passkey_id)
+        .where(votes.c.approval_id == approval_id)
+        .order_by(votes.c.cast_at, votes.c.person_id, votes.c.decision)
+    )
+    return Prepared(people.joined_to(cast, votes.c.person_id))
+
+
+_VOTES = votes_query(bindparam("id"))
 
 
 @dataclass(frozen=True)
@@ -191,13 +200,8 @@ def newest_id(tx: Tx, fingerprint: str) -> str | None:
 
 
 def revision_of(tx: Tx, approval: Approval) -> Revision:
-    return revision_soon(tx, approval)()
-
-
-def revision_soon(tx: Tx, approval: Approval) -> Callable[[], Revision]:
-    """Asked for now, so that it shares the next round trip."""
-    rows = _DOCUMENT.queue(tx.db, fingerprint=approval.fingerprint)
-    return lambda: Revision.restore(rows()[0].document, approval.fingerprint)
+    document = _DOCUMENT.scalar(tx.db, fingerprint=approval.fingerprint)
+    return Revision.restore(document, approval.fingerprint)
 
 
 def requester_of(tx: Tx, revision: Revision) -> Person | None:
@@ -208,20 +212,23 @@ def requester_of(tx: Tx, revision: Revision) -> Person | None:
 
 
 def votes_on(tx: Tx, approval: Approval) -> list[Vote]:
-    cast, voters = _VOTES.queue(tx.db, id=approval.id), _VOTERS.all(tx.db, id=approval.id)
-    by_id = {person.id: person for person in people.from_rows(tx, voters)}
-    return [
-        Vote(
-            person=person,
-            decision=row.decision,
-            role=row.role,
-            method=row.method,
-            amr=row.amr,
-            authenticated_at=row.authenticated_at,
-            cast_at=row.cast_at,
-            evidence=row.evidence,
-            passkey_was_removed=row.removed_at is not None,
-        )
-        for row in cast()
-        if (person := by_id.get(row.person_id))
-    ]
+    return votes_in(tx, _VOTES.all(tx.db, id=approval.id))
+
+
+def votes_in(tx: Tx, rows: list[Any]) -> list[Vote]:
+    return [_vote(tx, list(own)) for _, own in groupby(rows, key=lambda it: (it.id, it.decision))]
+
+
+def _vote(tx: Tx, rows: list[Any]) -> Vote:
+    row = rows[0]
+    return Vote(
+        person=people.from_rows(tx, rows),
+        decision=row.decision,
+        role=row.voted_as,
+        method=row.method,
+        amr=row.amr,
+        authenticated_at=row.authenticated_at,
+        cast_at=row.cast_at,
+        evidence=row.evidence,
+        passkey_was_removed=row.removed_at is not None,
+    )

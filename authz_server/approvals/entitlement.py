@@ -10,11 +10,16 @@ from authz_server.directory.people import Person
 from authz_server.store.transaction import Tx
 
 
-def recheck(tx: Tx, approval: Approval) -> tuple[Approval, list[Vote]]:
-    """The approval and the votes that carry it, revoking or stopping it if they no longer do."""
+def recheck(
+    tx: Tx, approval: Approval, cast: list[Vote] | None = None
+) -> tuple[Approval, list[Vote]]:
+    """The approval and the votes that carry it, revoking or stopping it if they no longer do.
+
+    `cast` is its votes, if they have been read since it was locked.
+    """
     if not approval.is_usable(tx.now):
         return approval, []
-    votes = standing(approval, votes_on(tx, approval))
+    votes = standing(approval, votes_on(tx, approval) if cast is None else cast)
     if is_carried(tx, approval, votes):
         return approval, votes
     return states.revoke(tx, approval, "policy"), []

@@ -3,14 +3,8 @@
 from dataclasses import dataclass
 
 from authz_server.approvals import entitlement, lifecycle, requests
-from authz_server.approvals.approval import (
-    Approval,
-    Vote,
-    note_in_trail,
-    revision_of,
-    revision_soon,
-)
-from authz_server.approvals.requests import Request
+from authz_server.approvals.approval import Approval, Vote, note_in_trail, revision_of
+from authz_server.approvals.requests import Found, Request
 from authz_server.refusal import Refusal
 from authz_server.store.transaction import Tx
 from sayso.formats.revision import Revision, canonical
@@ -45,15 +39,14 @@ class Granted:
 
 def redeem(tx: Tx, poll: Poll) -> Granted | Undecided:
     """The request is spent only once every check has passed, so a refused poll can be corrected."""
-    request, approval = _open_request(tx, poll)
-    approval = lifecycle.up_to_date(tx, approval)
-    revision = revision_soon(tx, approval) if approval.is_usable(tx.now) else None
-    approval, votes = entitlement.recheck(tx, approval)
+    found = _open_request(tx, poll)
+    request, approval = found.request, lifecycle.up_to_date(tx, found.approval)
+    approval, votes = entitlement.recheck(tx, approval, found.votes)
     note_in_trail(tx, approval)
     _check_asks_for_no_more(tx, poll, approval)
     if approval.state == "pending":
         return Undecided(request)
-    if not revision or not approval.is_usable(tx.now):
+    if not found.document or not approval.is_usable(tx.now):
         raise _ended(approval)
     subject = _subject(request, approval, votes)
     if not requests.spend(tx, request):
@@ -63,7 +56,8 @@ def redeem(tx: Tx, poll: Poll) -> Granted | Undecided:
         approval = lifecycle.claim(tx, approval, votes, None)
     registered = ["openid", *tx.config.clients[approval.client_id].scopes]
     scope = " ".join(name for name in request.scope.split() if name in registered)
-    return Granted(approval, _details(approval, revision()), votes, subject, scope)
+    revision = Revision.restore(found.document, approval.fingerprint)
+    return Granted(approval, _details(approval, revision), votes, subject, scope)
 
 
 def check_pace(tx: Tx, undecided: Undecided, held_for: int) -> None:
@@ -77,9 +71,9 @@ def check_pace(tx: Tx, undecided: Undecided, held_for: int) -> None:
         )
 
 
-def _open_request(tx: Tx, poll: Poll) -> tuple[Request, Approval]:
-    request, approval = requests.find(tx, poll.auth_req_id) or (None, None)
-    if not request or not approval or request.client_id != poll.client_id:
+def _open_request(tx: Tx, poll: Poll) -> Found:
+    found = requests.find(tx, poll.auth_req_id)
+    if not found or (request := found.request).client_id != poll.client_id:
         raise Refusal("invalid_grant", "This client has no such auth_req_id.")
     tx.trail.approval_id = request.approval_id
     if request.pinned_key not in (None, poll.thumbprint):
@@ -88,7 +82,7 @@ def _open_request(tx: Tx, poll: Poll) -> tuple[Request, Approval]:
         raise _already_redeemed()
     if request.expires_at <= tx.now:
         raise Refusal("expired_token", "The auth_req_id has expired. Ask again.")
-    return request, approval
+    return found
 
 
 def _check_asks_for_no_more(tx: Tx, poll: Poll, approval: Approval) -> None:

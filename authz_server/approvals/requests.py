@@ -1,12 +1,12 @@
 """Requests: each is one `auth_req_id`, a client's handle on an approval."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import bindparam, case, insert, select, update
 
-from authz_server.approvals.approval import Approval
-from authz_server.store.tables import approvals, outbox, requests
+from authz_server.approvals.approval import Approval, Vote, votes_in, votes_query
+from authz_server.store.tables import approvals, outbox, requests, revisions
 from authz_server.store.transaction import Tx
 from sayso.ids import digest, new_secret
 from sayso.storage.prepared import Prepared
@@ -16,12 +16,6 @@ KEPT_AFTER_EXPIRY = 7 * 86400
 
 _THIS = requests.c.id_hash == bindparam("wanted")
 _ADD = Prepared(insert(requests))
-_FIND = Prepared(select(requests).where(_THIS))
-_LOCK_ITS_APPROVAL = Prepared(
-    select(approvals)
-    .filter_by(id=select(requests.c.approval_id).where(_THIS).scalar_subquery())
-    .with_for_update(of=approvals)
-)
 _PACE = Prepared(
     update(requests)
     .where(_THIS, requests.c.next_poll_at <= bindparam("now"))
@@ -49,6 +43,32 @@ class Request:
     next_poll_at: float
     redeemed: bool
     forget_at: int
+
+
+@dataclass(frozen=True)
+class Found:
+    """All that a poll reads, in one round trip."""
+
+    request: Request  # as it was before the lock, which is why `pace` and `spend` are conditional
+    approval: Approval  # locked, but not yet brought `lifecycle.up_to_date`
+    votes: list[Vote]
+    document: str | None  # the revision's, unless the approval is pending
+
+
+_OWN = [requests.c[each.name] for each in fields(Request)]
+_DOCUMENT = select(revisions.c.document).filter_by(fingerprint=approvals.c.fingerprint)
+_FIND_AND_LOCK = Prepared(
+    select(
+        case((approvals.c.state != "pending", _DOCUMENT.scalar_subquery())),
+        *_OWN,
+        *(approvals.c[each.name] for each in fields(Approval)),
+    )
+    .join_from(requests, approvals)
+    .where(_THIS)
+    .with_for_update(of=approvals)
+)
+# A statement of its own, so that it sees the votes of whoever held the lock before us.
+_VOTES = votes_query(select(requests.c.approval_id).where(_THIS).scalar_subquery())
 
 
 def open_request(
@@ -83,12 +103,14 @@ def open_request(
     return auth_req_id
 
 
-def find(tx: Tx, auth_req_id: str) -> tuple[Request, Approval] | None:
-    """With its approval, locked but not yet brought `lifecycle.up_to_date`."""
-    approval = _LOCK_ITS_APPROVAL.queue(tx.db, wanted=(id_hash := digest(auth_req_id)))
-    if not (row := _FIND.first(tx.db, wanted=id_hash)) or not (held := approval()):
-        return None
-    return Request(**row._asdict()), Approval(**held[0]._asdict())
+def find(tx: Tx, auth_req_id: str) -> Found | None:
+    rows = _FIND_AND_LOCK.queue(tx.db, wanted=(id_hash := digest(auth_req_id)))
+    cast = _VOTES.all(tx.db, wanted=id_hash)
+    tx.catch_up()  # a voter's role may have aged while we waited for the lock
+    for document, *values in rows():
+        request, approval = Request(*values[: len(_OWN)]), Approval(*values[len(_OWN) :])
+        return Found(request, approval, votes_in(tx, cast), document)
+    return None
 
 
 def pace(tx: Tx, request: Request, quiet_for: float) -> bool:

@@ -27,9 +27,8 @@ def revoke_token(tx: Tx, client_id: str, token: AccessToken) -> Approval | None:
 def revoke_request(tx: Tx, client_id: str, auth_req_id: str) -> Approval | None:
     if not (found := requests.find(tx, auth_req_id)):
         return None
-    request, _ = found
-    _check_owner(client_id, request.client_id)
-    return _revoke_approval(tx, request.approval_id)
+    _check_owner(client_id, found.request.client_id)
+    return _revoke_approval(tx, found.approval.id)
 
 
 def is_live(tx: Tx, token: AccessToken) -> bool:

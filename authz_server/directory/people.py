@@ -32,9 +32,8 @@ MAX_HOLDERS = 1000
 AGED_ROLES_KEPT = 30 * 86400
 _OPERATOR = "operator"
 
-_PEOPLE = select(people, roles, identities.c.issuer, identities.c.subject).select_from(
-    people.outerjoin(roles).outerjoin(identities)
-)
+_COLUMNS = (people, roles, identities.c.issuer, identities.c.subject)
+_PEOPLE = select(*_COLUMNS).select_from(people.outerjoin(roles).outerjoin(identities))
 _BY_ID = Prepared(_PEOPLE.where(people.c.id == bindparam("id")))
 _BY_USERNAME = Prepared(_PEOPLE.where(people.c.username == bindparam("username")))
 
@@ -63,12 +62,12 @@ def hold(tx: Tx, person_id: str) -> None:
 
 def by_id(tx: Tx, person_id: str) -> Person | None:
     rows = _BY_ID.all(tx.db, id=person_id)
-    return _person(tx, rows) if rows else None
+    return from_rows(tx, rows) if rows else None
 
 
 def by_username(tx: Tx, username: str) -> Person | None:
     rows = _BY_USERNAME.all(tx.db, username=folded(username))
-    return _person(tx, rows) if rows else None
+    return from_rows(tx, rows) if rows else None
 
 
 def by_email(tx: Tx, tenant: str, email: str) -> Person | None:
@@ -122,19 +121,21 @@ def _only(tx: Tx, which: ColumnElement[bool]) -> Person | None:
 
 
 def _all(tx: Tx, which: ColumnElement[bool]) -> list[Person]:
-    return from_rows(tx, tx.db.execute(_PEOPLE.where(which).order_by(people.c.id)))
+    rows = tx.db.execute(_PEOPLE.where(which).order_by(people.c.id))
+    return [from_rows(tx, list(own)) for _, own in groupby(rows, key=lambda row: row.id)]
 
 
-def among(ids: Select[Any]) -> Select[Any]:
-    """A query for `from_rows`."""
-    return _PEOPLE.where(people.c.id.in_(ids)).order_by(people.c.id)
+def joined_to(query: Select[*tuple[Any, ...]], person_id: ColumnElement[str]) -> Select[Any]:
+    """The query with what `from_rows` reads. Each of its rows repeats, for roles and identities."""
+    return (
+        query.add_columns(*_COLUMNS)
+        .join(people, people.c.id == person_id)
+        .outerjoin(roles, roles.c.person_id == people.c.id)
+        .outerjoin(identities, identities.c.person_id == people.c.id)
+    )
 
 
-def from_rows(tx: Tx, rows: Iterable[Any]) -> list[Person]:
-    return [_person(tx, list(own)) for _, own in groupby(rows, key=lambda row: row.id)]
-
-
-def _person(tx: Tx, rows: list[Any]) -> Person:
+def from_rows(tx: Tx, rows: list[Any]) -> Person:
     first = rows[0]
     known_as = [(tx.config.issuer, first.id), (tx.config.issuer, first.username)]
     known_as += [(row.issuer, row.subject) for row in rows if row.issuer]

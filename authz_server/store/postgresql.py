@@ -40,6 +40,7 @@ class PostgreSQL:
         self._idle: list[Connection] = []
         self._turns = asyncio.Semaphore(MAX_CONNECTIONS)
         self._assumes_from = -math.inf
+        self._is_closed = False
 
     async def run(self, work: Callable[[Connection], T], /) -> T:
         await self._take_turn()
@@ -49,6 +50,7 @@ class PostgreSQL:
             self._turns.release()
 
     async def close(self) -> None:
+        self._is_closed = True
         await greenlet_spawn(self._close_idle)
 
     async def _take_turn(self) -> None:
@@ -80,7 +82,7 @@ class PostgreSQL:
         except BaseException:
             self._recover(db, pipeline)
             raise
-        self._idle.append(db)
+        self._give_back(db)
         return result
 
     def _connect(self) -> Connection:
@@ -99,7 +101,12 @@ class PostgreSQL:
             _drop(db)
             self._close_idle()  # if PostgreSQL has restarted, each would fail a request in turn
         else:
-            self._idle.append(db)
+            self._give_back(db)
+
+    def _give_back(self, db: Connection) -> None:
+        self._idle.append(db)
+        if self._is_closed:
+            self._close_idle()
 
     def _close_idle(self) -> None:
         while self._idle:

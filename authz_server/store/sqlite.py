@@ -1,6 +1,7 @@
 """On SQLite, one writer thread. Whatever is waiting shares a commit, with a savepoint each."""
 
 import asyncio
+import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,9 @@ _Job = tuple[_Work, asyncio.Future[Any]]
 _Outcome = tuple[Any, Exception | None]
 
 MAX_GROUP = 64
+# sqlite3 lets go of the GIL at every call and column. Beside a busy loop, passing it to and fro
+# costs more than the SQL. So the loop stands still while a group runs, for this long at most.
+_RIGHT_OF_WAY_SECONDS = 0.02
 
 
 class SQLite:
@@ -48,9 +52,10 @@ class SQLite:
         taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), MAX_GROUP))]
         group = [(work, result) for work, result in taken if not result.cancelled()]
         works = [work for work, _ in group]
-        loop = asyncio.get_running_loop()
-        committing = loop.run_in_executor(self._writer, self._commit, works)
+        loop, has_run = asyncio.get_running_loop(), threading.Event()
+        committing = loop.run_in_executor(self._writer, self._commit, works, has_run)
         committing.add_done_callback(partial(self._finish_group, group))
+        has_run.wait(_RIGHT_OF_WAY_SECONDS)
 
     def _finish_group(self, group: list[_Job], committed: asyncio.Future[list[_Outcome]]) -> None:
         """No caller hears a result until the commit has reached the disk."""
@@ -61,11 +66,13 @@ class SQLite:
         if self._is_busy:
             asyncio.get_running_loop().call_soon(self._start_group)
 
-    def _commit(self, works: list[_Work]) -> list[_Outcome]:
+    def _commit(self, works: list[_Work], has_run: threading.Event) -> list[_Outcome]:
         try:
             db = self._db = self._db or self._engine.connect()
             with db.begin():
-                return [_under_savepoint(db, work) for work in works]
+                outcomes = [_under_savepoint(db, work) for work in works]
+                has_run.set()  # the loop need not wait for the disk
+                return outcomes
         except Exception as failure:
             self._disconnect()
             return [(None, failure)] * len(works)

@@ -11,6 +11,7 @@ from authz_server import config as configuration
 from authz_server.approvals.policy import Rule
 from authz_server.server import Server
 from sayso_cli.hosting.serving import server_app
+from sayso_cli.testing.stand_in import forms_on
 from tests.support.wire import Purchase, error, ok, problem, sign, signed_by_the_api
 from tests.support.world import unreachable, until
 
@@ -413,3 +414,19 @@ def test_a_rule_that_raises_approves_nothing_and_prompts_nobody(world, agent, mo
 
     assert error(agent.ask(ok(agent.propose(), 201))) == (500, "server_error")
     assert world.prompts() == 0
+
+
+@pytest.mark.postgresql_only
+def test_polls_that_wait_behind_a_vote_see_it_and_one_gets_the_token(world, agent):
+    purchase, ana = agent.pending(), world.person("ana")
+    form = next(it for it in forms_on(ana.http.get(purchase.uri)) if "approve" in it.decisions)
+
+    with ThreadPoolExecutor(3) as pool, world.holding("SELECT 1 FROM approvals FOR UPDATE"):
+        pool.submit(ana.http.post, purchase.uri, data=form.fields | {"decision": "approve"})
+        until(lambda: world.waiting_for_locks() == 1)
+        polls = [pool.submit(agent.poll, purchase.request) for _ in range(2)]
+        until(lambda: world.waiting_for_locks() == 3)
+
+    issued, refused = sorted((each.result() for each in polls), key=lambda it: it.status_code)
+    assert ok(issued)["authorization_details"][0]["identifier"] == purchase.proposal["id"]
+    assert error(refused) == (400, "invalid_grant")

@@ -1,12 +1,13 @@
 """Queued statements behave as plain ones do, on both of the server's databases."""
 
 import asyncio
+import threading
 
 import pytest
 from sqlalchemy import bindparam, insert, select, text
 
 from authz_server.store import libpq
-from authz_server.store.database import UNAVAILABLE
+from authz_server.store.database import UNAVAILABLE, open_database
 from authz_server.store.tables import disabled_clients
 from authz_server.store.transaction import as_operator
 from sayso.storage.prepared import Prepared
@@ -149,3 +150,27 @@ def test_a_statement_is_prepared_anew_once_its_table_has_changed(world, run):
         run(read.all)
 
     assert run(read.all) == []
+
+
+@pytest.mark.sqlite_only
+def test_the_loop_goes_on_beside_slow_work(world, run):
+    loop_has_run = threading.Event()
+
+    def wait_for_the_loop(_):
+        world.stage.loop.call_soon_threadsafe(loop_has_run.set)
+        return loop_has_run.wait(10)
+
+    assert run(wait_for_the_loop)
+
+
+@pytest.mark.postgresql_only
+def test_work_that_outlasts_closing_leaves_no_connection_open(world):
+    database = open_database(world.config.database)
+
+    async def close_while_at_work():
+        working = asyncio.create_task(database.run(lambda db: db))
+        await asyncio.sleep(0)
+        await database.close()
+        return await working
+
+    assert world.run(close_while_at_work()).closed
