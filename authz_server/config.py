@@ -238,9 +238,11 @@ def load(path: Path, environment: Mapping[str, str] = os.environ) -> Config:
     return check(read(path), path, environment)
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path, made_by: str = "sayso init") -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text("utf-8-sig"), parse_float=Decimal)
+    except FileNotFoundError:
+        raise ConfigError(f"There is no {path}. Name another, or run `{made_by}`.") from None
     except OSError as fault:
         raise ConfigError(f"Cannot read {path}: {fault.strerror}.") from None
     except UnicodeDecodeError:

@@ -1,5 +1,7 @@
 """A person's passkeys and sessions, and the invitation that enrols a passkey."""
 
+from urllib.parse import urlsplit
+
 import segno
 from markupsafe import Markup
 from starlette.responses import Response
@@ -10,6 +12,7 @@ from authz_server.refusal import Refusal
 from authz_server.store.transaction import Tx
 from consent_ui import ceremonies
 from consent_ui.visit import Visit
+from sayso import urls
 from sayso.ids import new_secret
 
 
@@ -56,7 +59,9 @@ async def show_invitation(visit: Visit, refusal: Refusal | None = None) -> Respo
     code = segno.make_qr(invitations.uri(visit.server.config, secret))
     drawn = code.svg_inline(omitsize=True, light="#fff", svgclass=None, lineclass=None)
     qr = Markup(drawn)  # noqa: S704 - segno writes only paths
-    return visit.render("invitation.html", refusal, person=person, secret=secret, qr=qr)
+    is_local = urls.is_loopback(urlsplit(visit.server.config.issuer).hostname or "")
+    shown = {"person": person, "secret": secret, "qr": qr, "is_local": is_local}
+    return visit.render("invitation.html", refusal, **shown)
 
 
 async def enrol(visit: Visit) -> Response:

@@ -1,5 +1,6 @@
 """What agents and guards both need in order to call the authorization server."""
 
+import socket
 import ssl
 from dataclasses import dataclass
 from functools import cache
@@ -53,6 +54,23 @@ def json_of(response: httpx.Response) -> Object:
     except ValueError:
         return {}
     return body if isinstance(body, dict) else {}
+
+
+def why_no_answer(failure: httpx.HTTPError) -> str:
+    """In our own words, since the failure's may quote a proxy's URL or a request."""
+    cause: BaseException | None = failure
+    while cause:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            fault = cause.verify_message.rstrip(".")
+            return f"its certificate is refused ({fault}). For a private one, set SSL_CERT_FILE"
+        if isinstance(cause, socket.gaierror):
+            return "its host name is unknown"
+        cause = cause.__cause__ or cause.__context__
+    if isinstance(failure, httpx.TimeoutException):
+        return "it timed out"
+    if isinstance(failure, httpx.ConnectError):
+        return "no connection could be made. Check that it is running"
+    return f"the exchange failed ({type(failure).__name__})"
 
 
 def client_options(url: str) -> dict[str, Any]:

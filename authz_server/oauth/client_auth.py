@@ -27,6 +27,11 @@ METHODS: tuple[str, ...] = get_args(AuthMethod)
 ASSERTION_ALGORITHMS = (*jose.ALGORITHMS, "RS256")
 MAX_ASSERTION_LIFETIME = 3600
 
+_NOT_RECOGNISED = (
+    "The client's credentials are missing or wrong. "
+    "A new client, resource or key counts once the server has reloaded its configuration."
+)
+
 
 @dataclass(frozen=True)
 class Party(ClientMixin):
@@ -186,9 +191,7 @@ def _check_one_method(request: FormRequest) -> None:
         raise Refusal("invalid_request", "Use one way of authenticating, not two.")
 
 
-def invalid_client(
-    request: FormRequest, description: str = "The client's credentials are missing or wrong."
-) -> Refusal:
+def invalid_client(request: FormRequest, description: str = _NOT_RECOGNISED) -> Refusal:
     # RFC 6749 §5.2. Only then, since clients let a challenge hide the error in the body.
     challenge = {"WWW-Authenticate": 'Basic realm="sayso"'}
     headers = challenge if "Authorization" in request.headers else {}

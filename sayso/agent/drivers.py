@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import httpx
 
-from sayso.agent.wire import Exchange
+from sayso.agent.wire import Exchange, Reply
 from sayso.oauth_client import client_options, transport_to
 
 T = TypeVar("T")
@@ -22,36 +22,37 @@ class Driver:
         weakref.finalize(self, _close, self._transports)
 
     def drive(self, exchange: Exchange[T]) -> T:
-        response = None
+        reply: Reply = None
         while True:
             try:
-                wanted, response = exchange.send(response), None
+                wanted, reply = exchange.send(reply), None
                 if isinstance(wanted, httpx.Request):
-                    response = self._send(wanted)
+                    reply = self._send(wanted)
                 else:
                     time.sleep(wanted)
-            except httpx.RequestError:
-                continue  # the exchange gets no response, and decides what that means
+            except httpx.RequestError as failure:
+                reply = failure  # the exchange decides what that means
             except StopIteration as finished:
                 result: T = finished.value
                 return result
 
     async def drive_async(self, exchange: Exchange[T]) -> T:
         """With connections of its own, since they belong to a loop that we do not outlive."""
-        response, clients = None, dict[bytes, httpx.AsyncClient]()
+        reply: Reply = None
+        clients = dict[bytes, httpx.AsyncClient]()
         async with AsyncExitStack() as stack:
             while True:
                 try:
-                    wanted, response = exchange.send(response), None
+                    wanted, reply = exchange.send(reply), None
                     if not isinstance(wanted, httpx.Request):
                         await asyncio.sleep(wanted)
                         continue
                     if (host := wanted.url.netloc) not in clients:
                         client = httpx.AsyncClient(**client_options(str(wanted.url)))
                         clients[host] = await stack.enter_async_context(client)
-                    response = await clients[host].send(wanted)
-                except httpx.RequestError:
-                    continue
+                    reply = await clients[host].send(wanted)
+                except httpx.RequestError as failure:
+                    reply = failure
                 except StopIteration as finished:
                     result: T = finished.value
                     return result

@@ -1,7 +1,7 @@
 """One agent's HTTP exchanges, with no I/O of their own.
 
 An exchange is a generator. It yields a request, or a number of seconds to pause, and is sent the
-response. So the blocking and the async agent share every line.
+response or the failure. So the blocking and the async agent share every line.
 """
 
 from collections.abc import Callable, Generator, Mapping
@@ -15,10 +15,11 @@ from sayso.clock import Clock
 from sayso.formats import dpop
 from sayso.formats.keys import SigningKey
 from sayso.formats.strict_json import Object
-from sayso.oauth_client import Credentials, json_of
+from sayso.oauth_client import Credentials, json_of, why_no_answer
 
 T = TypeVar("T")
-Exchange = Generator[httpx.Request | float, httpx.Response | None, T]
+Reply = httpx.Response | httpx.RequestError | None
+Exchange = Generator[httpx.Request | float, Reply, T]
 
 ATTEMPTS = 4
 MAX_PAUSE = 5
@@ -106,8 +107,8 @@ class Wire:
         for attempt in range(1, ATTEMPTS + 1):
             request = build(self._nonces.get(peer))
             request.extensions["timeout"] = _TIMEOUTS
-            response = yield request
-            answer = None if response is None else self._read(peer, response)
+            reply = yield request
+            answer = self._read(peer, reply) if isinstance(reply, httpx.Response) else None
             if answer and answer.code in ("use_dpop_nonce", "use-dpop-nonce"):
                 continue
             if answer and not _is_transient(answer):
@@ -115,8 +116,10 @@ class Wire:
             if attempt == ATTEMPTS:
                 break
             yield _pause_before_retry(answer, attempt)
-        detail = answer.detail if answer else f"{request.url} did not answer."
-        raise AgentError(detail, reason="unavailable", problem=answer.body if answer else None)
+        if answer:
+            raise AgentError(answer.detail, reason="unavailable", problem=answer.body)
+        why = f": {why_no_answer(reply)}" if isinstance(reply, httpx.RequestError) else ""
+        raise AgentError(f"{request.url} did not answer{why}.", reason="unavailable")
 
     def _read(self, peer: str, response: httpx.Response) -> Answer:
         if nonce := response.headers.get("DPoP-Nonce"):

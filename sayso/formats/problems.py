@@ -132,9 +132,7 @@ CATALOGUE = {
     "session-limit-reached": Kind(
         429, "This session has used the tool too often", "Hand the conversation to a person."
     ),
-    "internal-error": Kind(
-        500, "The API failed", "Give the X-Request-Id to the people who run this API."
-    ),
+    "internal-error": Kind(500, "The API failed", "Give that id to the people who run it."),
     "upstream-failed": Kind(
         502, "The server behind the gateway failed", "Try again later, or go on without it."
     ),
@@ -170,7 +168,8 @@ class Problem(Exception):
 
     def __init__(self, name: str, cause: str = "", **data: Any) -> None:
         self.name, self.kind, self.cause, self.data = name, CATALOGUE[name], cause, data
-        super().__init__(f"{cause} {self.kind.advice}".strip())
+        # Agents pass on the detail alone, so it must say what happened as well as what to do.
+        super().__init__(f"{cause or self.kind.title + '.'} {self.kind.advice}".strip())
 
     def to_json(self, resource: str, request_id: str) -> Object:
         return {

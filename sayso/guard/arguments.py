@@ -65,8 +65,8 @@ class BySchema:
 
 def invalid(faults: Iterable[tuple[Sequence[str | int], str]]) -> Problem:
     errors = [{"pointer": _pointer(path), "detail": detail} for path, detail in faults]
-    first = errors[0]
-    cause = f"{first['pointer'] or 'The body'}: {first['detail']}."
+    # More than the first, since a misspelt name is two: one field missing, and one unknown.
+    cause = " ".join(f"{it['pointer'] or 'The body'}: {it['detail']}." for it in errors[:3])
     return Problem("invalid-request", cause, errors=errors[:MAX_ERRORS])
 
 

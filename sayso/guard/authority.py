@@ -17,7 +17,7 @@ from sayso.formats.keys import PublicKey, public_key
 from sayso.formats.problems import Problem
 from sayso.formats.report import Report
 from sayso.formats.strict_json import Object
-from sayso.oauth_client import Credentials, json_of, transport_to
+from sayso.oauth_client import Credentials, json_of, transport_to, why_no_answer
 from sayso.storage.outbox import Message, Retry
 
 log = logging.getLogger("sayso")
@@ -108,7 +108,7 @@ class Authority:
         except httpx.HTTPError as failure:
             if isinstance(failure, httpx.TimeoutException):
                 self._timed_out_at = self._clock()
-            raise _unavailable(path, type(failure).__name__) from None
+            raise _unavailable(path, why_no_answer(failure)) from None
         body = json_of(response)
         if path == paths.APPROVAL and body.get("error") == "not_found":
             return {}

@@ -79,7 +79,7 @@ class Config(Section):
 
 
 def load(path: Path) -> Config:
-    return check(server_config.read(path), path)
+    return check(server_config.read(path, made_by="sayso mcp gateway init"), path)
 
 
 def check(document: object, path: Path) -> Config:

@@ -32,7 +32,7 @@ def program():
 
 
 def nginx(folder, ports):
-    _write_certificate(folder)
+    write_certificate(folder)
     user = "user root;" if os.geteuid() == 0 else ""  # or its workers could not enter the folder
     config = folder / "nginx.conf"
     config.write_text(_AROUND.format(user=user, shipped=_shipped(folder, ports)))
@@ -61,7 +61,7 @@ def _shipped(folder, ports):
     return text
 
 
-def _write_certificate(folder):
+def write_certificate(folder):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name.from_rfc4514_string("CN=localhost")
     certificate = (

@@ -268,6 +268,17 @@ def test_behind_https_the_cookie_is_secure(world):
 
 
 @pytest.mark.sqlite_only
+def test_off_localhost_an_invitation_is_offered_to_a_phone_with_no_warning(world):
+    invitation = world.invite("ana")
+    world.issuer = "https://approve.example"
+    world.restart_server()
+
+    page = world.http.get(invitation).text
+
+    assert "scan this" in page and "cannot reach" not in page
+
+
+@pytest.mark.sqlite_only
 def test_no_page_can_be_framed_cached_or_made_to_load_anything_else(world, agent):
     purchase = agent.pending()
 

@@ -165,7 +165,8 @@ def test_a_vote_dies_with_its_passkey(world, agent, when):
 def test_an_invitation_works_once_and_opening_it_spends_nothing(world):
     invitation = world.invite("ana")
     phones = [Authenticator(world, world.visitor("ana", "unused")) for _ in range(4)]
-    assert "<svg" in world.http.get(invitation).text
+    page = world.http.get(invitation).text
+    assert "<svg" in page and "which a phone cannot reach" in page
 
     def enrol(phone):
         try:

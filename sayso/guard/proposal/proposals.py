@@ -228,7 +228,9 @@ def send_report(step: Step, report: Report) -> None:
 
 def _describe(step: Step, runtime: Runtime, wish: Wish, proposal_id: str, number: int) -> Object:
     action, caller = wish.action, wish.caller
-    draft: Draft = step.call_hook(action.hooks.describe, wish.args, caller, timeout=action.timeout)
+    draft = step.call_hook(action.hooks.describe, wish.args, caller, timeout=action.timeout)
+    if not isinstance(draft, Draft):
+        raise TypeError(f"describe must return a Draft, not {type(draft).__name__}.")
     document = {
         "format": 1,
         "resource": runtime.resource,

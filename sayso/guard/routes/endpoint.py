@@ -139,7 +139,7 @@ def _problem_for(failure: Exception, trail: Trail) -> Problem:
         log.warning("%s: %s timed out.", trail.request_id, trail.tool)
         return Problem("timed-out")
     log.error("%s failed.", trail.request_id, exc_info=failure)
-    return Problem("internal-error")
+    return Problem("internal-error", f"The API failed in request {trail.request_id}.")
 
 
 def problem_response(runtime: Runtime, request: Request, problem: Problem) -> Response:
