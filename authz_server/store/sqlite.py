@@ -68,7 +68,7 @@ class SQLite:
 
     def _commit(self, works: list[_Work], has_run: threading.Event) -> list[_Outcome]:
         try:
-            db = self._db = self._db or self._engine.connect()
+            db = self._db = self._db or self._connect()
             with db.begin():
                 outcomes = [_under_savepoint(db, work) for work in works]
                 has_run.set()  # the loop need not wait for the disk
@@ -76,6 +76,12 @@ class SQLite:
         except Exception as failure:
             self._disconnect()
             return [(None, failure)] * len(works)
+
+    def _connect(self) -> Connection:
+        db = self._engine.connect()
+        driver: Any = db.connection.driver_connection
+        driver.execute("PRAGMA temp_store=MEMORY")  # or what would undo a savepoint goes to a file
+        return db
 
     def _disconnect(self) -> None:
         if self._db:

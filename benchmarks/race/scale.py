@@ -13,7 +13,7 @@ from authz_server.store import tables
 from benchmarks.race import load, servers, work
 from sayso_cli.admin import operating
 
-ROUNDS, REQUESTS = 3, 300
+ROUNDS, REQUESTS = 15, 300
 
 
 def copy_first_row(db, table, count, changes):
@@ -67,9 +67,10 @@ def main(count=1_000_000):
     ):
         fill(small, int(count) // 10)
         fill(large, int(count))
-        rounds = [(measure(small), measure(large)) for _ in range(ROUNDS)]
-    for name in rounds[0][0]:
-        print(f"{name:<12}{median(big[name] / tenth[name] for tenth, big in rounds):5.2f} times")
+        orders = [(small, large)[:: -1 if number % 2 else 1] for number in range(ROUNDS)]
+        rounds = [{server: measure(server) for server in order} for order in orders]
+    for name in rounds[0][small]:
+        print(f"{name:<12}{median(it[large][name] / it[small][name] for it in rounds):5.2f} times")
 
 
 main(*sys.argv[1:])

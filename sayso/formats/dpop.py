@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from pydantic_core import to_json
+
 from sayso import urls
 from sayso.clock import SKEW
 from sayso.errors import Invalid
@@ -54,7 +56,7 @@ def verify(
         raise Invalid("Send exactly one DPoP header.")
     unverified = jose.parse(headers[0], "The DPoP proof", MAX_BYTES)
     unverified.check_type("dpop+jwt")
-    key, thumbprint = _embedded_key(json.dumps(unverified.header.get("jwk")))
+    key, thumbprint = _embedded_key(to_json(unverified.header.get("jwk")))
     claims = unverified.verify([key])
     if len(jti := claims.text("jti")) > MAX_JTI:
         raise claims.fault(f"has a 'jti' longer than {MAX_JTI} characters")
@@ -81,7 +83,7 @@ def _check_url(claims: jose.Claims, url: str) -> None:
 
 
 @lru_cache(maxsize=4096)
-def _embedded_key(jwk_text: str) -> tuple[PublicKey, str]:
+def _embedded_key(jwk_text: bytes) -> tuple[PublicKey, str]:
     """Cached, because importing a key costs as much as verifying with it."""
     try:
         key = public_key(json.loads(jwk_text))

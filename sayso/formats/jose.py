@@ -1,4 +1,4 @@
-"""Compact JWS: strict parsing here, signatures by joserfc.
+"""Compact JWS: strict parsing here, signatures verified by joserfc.
 
 Nothing read from an `Unverified` may be trusted. `verify` is the only way to get `Claims`.
 """
@@ -127,8 +127,7 @@ def sign(key: SigningKey, kind: str, claims: Mapping[str, Any], *, embed_key: bo
     named_by = {"jwk": key.public_jwk} if embed_key else {"kid": key.kid}
     parts = ({"alg": "ES256", "typ": kind, **named_by}, claims)
     signed_part = ".".join(base64url(to_json(part)) for part in parts)
-    signature = _REGISTRY.get_alg("ES256").sign(signed_part.encode(), key.key)
-    return f"{signed_part}.{base64url(signature)}"
+    return f"{signed_part}.{base64url(key.sign(signed_part.encode()))}"
 
 
 def base64url(raw: bytes) -> str:

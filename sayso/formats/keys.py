@@ -7,7 +7,7 @@ from typing import Any
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa, utils
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from joserfc import jwk
 from joserfc.errors import JoseError
@@ -22,6 +22,7 @@ KeySource = Mapping[str, Any] | str | os.PathLike[str]
 _BAD_KEY = (JoseError, ValueError, TypeError, KeyError, AttributeError, UnsupportedAlgorithm)
 _PRIVATE_MEMBERS = frozenset({"d", "p", "q", "dp", "dq", "qi", "oth", "k"})
 _PUBLIC_MEMBERS = ("kty", "crv", "x", "y", "n", "e", "kid", "alg", "use")
+_ES256 = ec.ECDSA(hashes.SHA256())
 _SUPPORTED = "Use a P-256 key, an Ed25519 key, or an RSA key of 2048 to 8192 bits."
 
 
@@ -35,6 +36,7 @@ class SigningKey:
             self.key = jwk.ECKey.import_key(dict(private_jwk))
         except _BAD_KEY:
             raise Invalid("The private key is malformed.") from None
+        self._private: Any = self.key.private_key
         self.kid = self.key.kid or self.key.thumbprint()
         self.public_jwk = {
             **{name: private_jwk[name] for name in ("kty", "crv", "x", "y")},
@@ -60,6 +62,11 @@ class SigningKey:
             return cls(strict_json.load_object(raw, "The key"))
         except Invalid as fault:
             raise ConfigError(str(fault)) from None
+
+    def sign(self, message: bytes) -> bytes:
+        """R and S, 32 bytes each (RFC 7518 §3.4). Through joserfc this takes half as long again."""
+        r, s = utils.decode_dss_signature(self._private.sign(message, _ES256))
+        return r.to_bytes(32) + s.to_bytes(32)
 
     def derive(self, purpose: str) -> bytes:
         """A secret that every replica holding this key can compute, and nobody else."""

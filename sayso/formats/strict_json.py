@@ -7,6 +7,7 @@ read different things from the same bytes.
 import json
 import math
 import re
+from codecs import BOM_UTF8
 from typing import Any
 
 from sayso.errors import Invalid
@@ -21,7 +22,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 def loads(raw: bytes | str, what: str) -> Any:
     try:
-        text = raw.decode("utf-8-sig") if isinstance(raw, bytes) else raw
+        text = raw.removeprefix(BOM_UTF8).decode() if isinstance(raw, bytes) else raw
         value = _DECODER.decode(text)
         if not _is_plain(text):
             check(value)
