@@ -33,11 +33,11 @@ class SigningKey:
         if private_jwk.get("crv") != "P-256" or "d" not in private_jwk:
             raise Invalid("A signing key must be a private P-256 JWK.")
         try:
-            self.key = jwk.ECKey.import_key(dict(private_jwk))
+            key = jwk.ECKey.import_key(dict(private_jwk))
         except _BAD_KEY:
             raise Invalid("The private key is malformed.") from None
-        self._private: Any = self.key.private_key
-        self.kid = self.key.kid or self.key.thumbprint()
+        self._private: Any = key.private_key
+        self.kid = key.kid or key.thumbprint()
         self.public_jwk = {
             **{name: private_jwk[name] for name in ("kty", "crv", "x", "y")},
             "kid": self.kid,
