@@ -8,7 +8,16 @@ import pytest
 
 from sayso.agent import AsyncAgent
 from tests.support.adopter import adopt
-from tests.support.hosts import CURRENT, PREVIOUS, bridged, host_of, problem_in, text_of, wait_for
+from tests.support.hosts import (
+    CURRENT,
+    PREVIOUS,
+    bridged,
+    host_of,
+    problem_in,
+    program,
+    text_of,
+    wait_for,
+)
 from tests.support.wire import Purchase, ok, order_of, problem
 from tests.support.world import at_once, until
 
@@ -106,13 +115,8 @@ def test_the_endpoint_refuses_what_is_not_a_proven_request_of_its_own_origin(wor
 @revisions
 @pytest.mark.sqlite_only
 def test_the_bridge_drives_a_purchase_and_shows_the_model_no_secret(world, revision):
-    from mcp import StdioServerParameters
-
     arguments = ["-m", "sayso_cli", "mcp", "connect", "--wait", "1"]
-    command = StdioServerParameters(
-        command=sys.executable, args=arguments, env=world.agent_environment()
-    )
-    with host_of(command, revision) as host:
+    with host_of(program(sys.executable, arguments, world.agent_environment()), revision) as host:
         assert {"catalog", "purchase", "sayso_wait"} <= host.tools().keys() - {"change_offer"}
         pending = host.call("purchase", order_of())
         told = pending.structured_content

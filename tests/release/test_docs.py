@@ -1,6 +1,5 @@
 """The docs' commands and code, taken from the pages and run. `test_five_minutes` has one more."""
 
-import asyncio
 import hashlib
 import json
 import os
@@ -26,6 +25,7 @@ from sayso_cli.gateway import config as gateway
 from sayso_cli.main import main
 from tests.support.adopter import adopt, execute
 from tests.support.authenticator import enrolled
+from tests.support.hosts import host_of, program
 from tests.support.wire import ok, order_of
 from tests.support.world import ROOT
 
@@ -198,20 +198,12 @@ def test_the_guards_page(world):
 
 
 def test_the_hosts_configuration_starts_the_bridge(world):
-    from mcp import Client, StdioServerParameters
-
     [entry] = json.loads(*blocks("mcp.md", "json"))["mcpServers"].values()
     assert entry["env"].keys() == world.agent_environment().keys()
-    program = str(Path(sys.executable).with_name(entry["command"]))
-    bridge = StdioServerParameters(
-        command=program, args=entry["args"], env=world.agent_environment()
-    )
+    command = Path(sys.executable).with_name(entry["command"])
 
-    async def tools():
-        async with Client(bridge) as host:
-            return [each.name for each in (await host.list_tools()).tools]
-
-    assert "purchase" in asyncio.run(tools())
+    with host_of(program(command, entry["args"], world.agent_environment())) as host:
+        assert "purchase" in host.tools()
 
 
 def test_the_recipe_for_a_client_secret():

@@ -1,5 +1,6 @@
 """The official MCP client, as a host would use it, behind a blocking face."""
 
+import sys
 from contextlib import contextmanager
 
 from anyio.from_thread import start_blocking_portal
@@ -27,6 +28,15 @@ def host_of(server, revision=CURRENT, **options):
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
         assert client.protocol_version == revision
         yield Host(portal, client)
+
+
+def program(command, arguments, environment):
+    """A stdio server, for `host_of`."""
+    from mcp.client.stdio import StdioServerParameters, stdio_client
+
+    started = StdioServerParameters(command=str(command), args=arguments, env=environment)
+    # Its default is the stderr of when mcp was imported, which a CliRunner may have replaced.
+    return stdio_client(started, errlog=sys.stderr)
 
 
 def bridged(agent, wait=0):
