@@ -24,7 +24,7 @@ BAD_FORMS = [
 BAD_JSON = [
     (b"", "not valid JSON"),
     (b'{"a": ', "not valid JSON"),
-    (b"[" * 50_000, "nested"),
+    (b"[" * 25_000 + b"]" * 25_000, "nested"),
     (b'{"a":' * 21 + b"1" + b"}" * 21, "nested"),
     (b'{"a": 1, "a": 2}', "repeats"),
     (b'{"a": NaN}', "not finite"),
