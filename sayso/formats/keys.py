@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa, utils
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from joserfc import jwk
-from joserfc.errors import JoseError
+from joserfc.errors import JoseError, UnsupportedKeyOperationError
 
 from sayso.errors import ConfigError, Invalid
 from sayso.formats import strict_json
@@ -34,9 +34,11 @@ class SigningKey:
             raise Invalid("A signing key must be a private P-256 JWK.")
         try:
             key = jwk.ECKey.import_key(dict(private_jwk))
+            self._private = key.get_op_key("sign")
+        except UnsupportedKeyOperationError:  # RFC 7517 §4.3
+            raise Invalid("The private key's key_ops do not include sign.") from None
         except _BAD_KEY:
             raise Invalid("The private key is malformed.") from None
-        self._private: Any = key.private_key
         self.kid = key.kid or key.thumbprint()
         self.public_jwk = {
             **{name: private_jwk[name] for name in ("kty", "crv", "x", "y")},

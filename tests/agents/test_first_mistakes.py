@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from click.testing import CliRunner
 
+from sayso import ConfigError
 from sayso.agent import Agent, AgentError, AsyncAgent
 from sayso_cli.main import main
 from tests.chaos.proxy import CERTIFICATE, write_certificate
@@ -63,6 +64,18 @@ def test_a_client_that_the_server_has_not_read_of(world):
     agent = Agent(client_id="just-added", **world.guard_settings | {"key": key})
 
     assert "once the server has reloaded" in complaint(agent)
+
+
+def test_a_key_that_is_not_for_signing(world):
+    key = world.folder.key("restock-agent").private_jwk
+
+    def agent_with(operation):
+        settings = world.guard_settings | {"key": key | {"key_ops": [operation]}}
+        return Agent(client_id="restock-agent", **settings)
+
+    assert agent_with("sign").run("purchase", order_of(), key="k").status == "pending"
+    with pytest.raises(ConfigError, match="key_ops"):
+        agent_with("verify")
 
 
 def test_an_api_that_cannot_reach_the_server(world):
