@@ -1,7 +1,5 @@
 """A person's passkeys and sessions, and the invitation that enrols a passkey."""
 
-from urllib.parse import urlsplit
-
 import segno
 from markupsafe import Markup
 from starlette.responses import Response
@@ -59,7 +57,7 @@ async def show_invitation(visit: Visit, refusal: Refusal | None = None) -> Respo
     code = segno.make_qr(invitations.uri(visit.server.config, secret))
     drawn = code.svg_inline(omitsize=True, light="#fff", svgclass=None, lineclass=None)
     qr = Markup(drawn)  # noqa: S704 - segno writes only paths
-    is_local = urls.is_loopback(urlsplit(visit.server.config.issuer).hostname or "")
+    is_local = urls.is_local(visit.server.config.issuer)
     shown = {"person": person, "secret": secret, "qr": qr, "is_local": is_local}
     return visit.render("invitation.html", refusal, **shown)
 

@@ -16,7 +16,7 @@ def public_url(text: str) -> str:
     """The configured URL of a server or an API, in the one spelling that tokens will carry."""
     if "?" in text or "#" in text or not _PUBLIC.fullmatch(url := normalise(text).rstrip("/")):
         raise Invalid("Write a URL such as https://example.com/prefix, with no query or fragment.")
-    if url.startswith("http:") and not is_loopback(urlsplit(url).hostname or ""):
+    if url.startswith("http:") and not is_local(url):
         raise Invalid("Use https. Plain http is allowed on localhost only.")
     return url
 
@@ -25,6 +25,10 @@ def link(url: str) -> str:
     """A URL that is kept as written, query and all. Only its origin is held to the rules above."""
     public_url(origin_of(normalise(url)))
     return url
+
+
+def is_local(url: str) -> bool:
+    return is_loopback(urlsplit(url).hostname or "")
 
 
 def is_loopback(host: str) -> bool:

@@ -104,13 +104,14 @@ def open_request(
 
 
 def find(tx: Tx, auth_req_id: str) -> Found | None:
-    rows = _FIND_AND_LOCK.queue(tx.db, wanted=(id_hash := digest(auth_req_id)))
+    locked = _FIND_AND_LOCK.queue(tx.db, wanted=(id_hash := digest(auth_req_id)))
     cast = _VOTES.all(tx.db, wanted=id_hash)
     tx.catch_up()  # a voter's role may have aged while we waited for the lock
-    for document, *values in rows():
-        request, approval = Request(*values[: len(_OWN)]), Approval(*values[len(_OWN) :])
-        return Found(request, approval, votes_in(tx, cast), document)
-    return None
+    if not (rows := locked()):
+        return None
+    document, *values = rows[0]
+    request, approval = Request(*values[: len(_OWN)]), Approval(*values[len(_OWN) :])
+    return Found(request, approval, votes_in(tx, cast), document)
 
 
 def pace(tx: Tx, request: Request, quiet_for: float) -> bool:

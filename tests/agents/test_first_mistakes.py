@@ -3,7 +3,6 @@
 import asyncio
 import socket
 import ssl
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from click.testing import CliRunner
@@ -20,13 +19,11 @@ from tests.support.world import unreachable
 pytestmark = pytest.mark.sqlite_only
 
 
-def complaint(agent):
+def complaint(world, agent):
     with pytest.raises(AgentError) as raised:
+        running = agent.run("purchase", order_of(), key="k")
         if isinstance(agent, AsyncAgent):
-            with ThreadPoolExecutor(1) as apart:  # a browser test may have left a loop here
-                apart.submit(asyncio.run, agent.run("purchase", order_of(), key="k")).result()
-        else:
-            agent.run("purchase", order_of(), key="k")
+            world.run(running)
     return str(raised.value)
 
 
@@ -34,7 +31,7 @@ def complaint(agent):
 def test_an_api_that_is_not_running(world, kind):
     world.resource = f"http://localhost:{free_ports()}"
 
-    assert "no connection could be made" in complaint(world.agent(kind=kind))
+    assert "no connection could be made" in complaint(world, world.agent(kind=kind))
 
 
 @pytest.mark.parametrize("kind", [Agent, AsyncAgent])
@@ -47,7 +44,7 @@ def test_a_certificate_that_is_not_trusted(world, tmp_path, kind):
     world.callback(world.stage.loop.call_soon_threadsafe, server.close)
     world.resource = f"https://localhost:{port}"
 
-    assert "set SSL_CERT_FILE" in complaint(world.agent(kind=kind))
+    assert "set SSL_CERT_FILE" in complaint(world, world.agent(kind=kind))
 
 
 def test_a_host_name_that_is_misspelt(world, monkeypatch):
@@ -56,14 +53,14 @@ def test_a_host_name_that_is_misspelt(world, monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", unknown)
 
-    assert "host name is unknown" in complaint(world.agent())
+    assert "host name is unknown" in complaint(world, world.agent())
 
 
 def test_a_client_that_the_server_has_not_read_of(world):
     key = world.folder.key("restock-agent").private_jwk
     agent = Agent(client_id="just-added", **world.guard_settings | {"key": key})
 
-    assert "once the server has reloaded" in complaint(agent)
+    assert "once the server has reloaded" in complaint(world, agent)
 
 
 def test_a_key_that_is_not_for_signing(world):
@@ -80,13 +77,15 @@ def test_a_key_that_is_not_for_signing(world):
 
 def test_an_api_that_cannot_reach_the_server(world):
     with world.intercepting("server", "/jwks.json", unreachable):
-        assert complaint(world.agent()).startswith("The authorization server cannot be reached.")
+        assert complaint(world, world.agent()).startswith(
+            "The authorization server cannot be reached."
+        )
 
 
 def test_a_describe_that_returns_no_draft(world, caplog):
     adopt(world, describe=lambda *_: {"title": "Buy"})
 
-    said = complaint(world.agent())
+    said = complaint(world, world.agent())
 
     assert f"failed in request {world.audit('api')[-1]['request_id']}." in said
     assert "describe must return a Draft, not dict." in caplog.text
