@@ -1,6 +1,9 @@
 PYTHON ?= python3
 TEST_ARGS ?=
 
+# Many tests start a Python, which would compile us and our dependencies each time.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test chaos bench lint lock
 
 demo: .venv-demo/ready
