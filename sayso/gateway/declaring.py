@@ -56,7 +56,7 @@ def hold_for_approval(
     version: str,
     former: Sequence[str],
 ) -> None:
-    upstream, may_resend = relayer.settings, relayer.may_resend(tool.name)
+    upstream, may_resend = relayer.settings, relayer.upstream.may_resend
     describer, pass_when = checked_settings(upstream, tool)
 
     @guard.action(

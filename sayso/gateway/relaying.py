@@ -14,14 +14,15 @@ from sayso.formats.strict_json import Object
 from sayso.gateway.config import UpstreamSettings
 from sayso.gateway.meaning import meaning_of
 from sayso.gateway.secrets import Secrets
-from sayso.gateway.upstreams.choosing import upstream_for
 from sayso.gateway.upstreams.interface import (
     Listing,
     NotRun,
     OnProgress,
     Operation,
+    Upstream,
     UpstreamFailed,
 )
+from sayso.gateway.upstreams.mcp.upstream import McpUpstream
 from sayso.guard import Refuse
 
 T = TypeVar("T")
@@ -34,8 +35,17 @@ def _ignore(*_: object) -> None:
     """Drop a report of progress that nobody waits for."""
 
 
+def _upstream_for(settings: UpstreamSettings, secrets: Secrets) -> Upstream:
+    if not settings.openapi:
+        return McpUpstream(settings, secrets)
+    # Imported late, so that a gateway with no HTTP API does not load the document's libraries.
+    from sayso.gateway.upstreams.openapi.upstream import OpenApiUpstream
+
+    return OpenApiUpstream(settings, secrets)
+
+
 class Relayer:
-    """`places` is how many calls that need no approval may be under way at once."""
+    """Calls one upstream. At most `places` calls that need no approval are under way at once."""
 
     def __init__(
         self,
@@ -45,7 +55,7 @@ class Relayer:
         places: int = 1,
     ) -> None:
         self.settings, self.secrets = settings, secrets
-        self.upstream = upstream_for(settings)
+        self.upstream = _upstream_for(settings, secrets)
         self.tools = self.without_secrets(Listing(pinned)).operations
         self._meanings = {name: meaning_of(each) for name, each in self.tools.items()}
         self._changed: set[str] = set()  # none is assumed, until the first listing
@@ -85,9 +95,6 @@ class Relayer:
     def request_line(self, name: str, arguments: Object) -> str | None:
         with self._hiding_secrets_in_errors():
             return self.upstream.request_line(self.tools[name], arguments)
-
-    def may_resend(self, name: str) -> bool:
-        return self.upstream.may_resend(self.tools[name])
 
     def check_tool_is_unchanged(self, name: str) -> None:
         if name in self._changed:

@@ -10,6 +10,7 @@ import pytest
 from sayso import ConfigError
 from sayso.formats import exact_json
 from sayso.gateway import config, pinned_tools
+from sayso.gateway.secrets import Secrets
 from sayso.gateway.upstreams.interface import NotRun, Operation, UpstreamFailed
 from sayso.gateway.upstreams.mcp import results
 from sayso.gateway.upstreams.mcp.upstream import McpUpstream
@@ -44,7 +45,7 @@ class Odd(ExitStack):
         """Run a coroutine function on the upstream, and return what it returns."""
 
         async def run():
-            upstream = McpUpstream(self.settings(table))
+            upstream = McpUpstream(settings := self.settings(table), Secrets(settings))
             try:
                 async with asyncio.timeout(50):
                     return await scenario(upstream)

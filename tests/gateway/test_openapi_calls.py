@@ -8,6 +8,7 @@ import re
 
 import pytest
 
+from sayso.gateway.secrets import Secrets
 from sayso.gateway.upstreams.interface import NotRun, UpstreamFailed
 from sayso.gateway.upstreams.openapi import answer
 from sayso.gateway.upstreams.openapi.upstream import OpenApiUpstream
@@ -47,7 +48,8 @@ def table(api, tmp_path):
 def calls(url, *keys, timeout=60):
     """Call once with each key, and return each result or failure."""
     settings = http_api.settings(openapi="unread", url=url, headers=HEADERS, timeout=timeout)
-    upstream, tool = OpenApiUpstream(settings), http_api.listed(DOCUMENT).operations["deletePet"]
+    upstream = OpenApiUpstream(settings, Secrets(settings))
+    tool = http_api.listed(DOCUMENT).operations["deletePet"]
 
     async def call(key):
         try:

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, unquote
 import pytest
 
 from sayso.formats import exact_json
+from sayso.gateway.secrets import Secrets
 from sayso.gateway.upstreams.openapi import request
 from sayso.gateway.upstreams.openapi.endpoint import MULTIPART, URLENCODED, Endpoint
 from sayso.gateway.upstreams.openapi.upstream import OpenApiUpstream
@@ -179,7 +180,8 @@ def test_whatever_the_arguments_the_request_received_is_the_one_shown_and_stays_
 
     async def try_many(api):
         url, headers = f"{api.origin}/v1/", {"Authorization": "Bearer ours"}
-        upstream = OpenApiUpstream(http_api.settings(openapi="unread", url=url, headers=headers))
+        settings = http_api.settings(openapi="unread", url=url, headers=headers)
+        upstream = OpenApiUpstream(settings, Secrets(settings))
         for arguments in (any_arguments(rng) for _ in range(1500)):
             try:
                 shown = upstream.request_line(tool, arguments)

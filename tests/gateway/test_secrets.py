@@ -9,6 +9,7 @@ import pytest
 
 from sayso.gateway import config
 from sayso.gateway.secrets import Secrets
+from sayso.gateway.upstreams.mcp.connection import MAX_QUOTED
 from tests.gateway.several import TEXT, tool
 from tests.support.hosts import text_of, wait_for
 
@@ -112,6 +113,9 @@ def test_an_upstream_that_echoes_its_token_shows_it_to_nobody(several, world):
     answers = [host.call("a_read", {}), host.call("b_read", {}), wait_for(host, "a_write", pending)]
     server.reply = {"error": {"code": -32000, "message": f"{TOKEN} has expired"}}
     answers.append(host.call("a_read", {}))
+    cut_in_the_token = "." * (MAX_QUOTED - len("[secret]")) + TOKEN
+    several.servers["b"].reply = {"error": {"code": -32602, "message": cut_in_the_token}}
+    answers.append(host.call("b_read", {}))
 
     assert all("[secret]" in text_of(each) for each in answers)
     assert host.tools()["a_read"].description.startswith("Signed in with [secret].")

@@ -41,7 +41,13 @@ OnProgress = documents.OnProgress
 
 
 class Upstream(Protocol):
-    """Making one does no I/O and needs no event loop. It connects, and reconnects, when used."""
+    """Making one does no I/O and needs no event loop. It connects, and reconnects, when used.
+
+    It is given the secrets of all upstreams, and hides them in any text that it cuts short, since
+    `Relayer` could not find half of one.
+    """
+
+    may_resend: bool  # whether it acts once for each key, so that a call may be repeated
 
     @property
     def may_have_changed(self) -> bool:
@@ -58,9 +64,6 @@ class Upstream(Protocol):
 
         It does no I/O. It raises `Refuse` for arguments that cannot be sent.
         """
-
-    def may_resend(self, operation: Operation) -> bool:
-        """Return whether the upstream acts once for each key, so that a call may be repeated."""
 
     async def call(
         self, operation: Operation, arguments: Object, *, key: str | None, on_progress: OnProgress

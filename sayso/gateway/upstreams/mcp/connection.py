@@ -44,8 +44,9 @@ class Busy(UpstreamFailed):
 
 
 class Connection:
-    def __init__(self, settings: UpstreamSettings) -> None:
-        self._settings, self._child = settings, stdio.Child(settings)
+    def __init__(self, settings: UpstreamSettings, secrets: Secrets) -> None:
+        self._settings, self._secrets = settings, secrets
+        self._child = stdio.Child(settings, secrets)
         self._opened: asyncio.Future[ClientSession] = asyncio.get_running_loop().create_future()
         self._closing = asyncio.Event()
         self._why_not_opened: BaseException | None = None
@@ -163,7 +164,7 @@ class Connection:
         return self._failed(f"could not be used ({type(failure).__name__})")
 
     def _answered_with(self, error: MCPError) -> UpstreamFailed:
-        name, secrets = self._settings.name, Secrets(self._settings)
+        name, secrets = self._settings.name, self._secrets
         said = secrets.hide(error.message)[:MAX_QUOTED]
         if error.code == messages.UNREADABLE_RESULT:
             unreadable = UnreadableResult(printable(f"The answer of the upstream {name} {said}."))

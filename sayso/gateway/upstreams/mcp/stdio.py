@@ -34,8 +34,8 @@ _LINES_AT_A_TIME = 200  # a pause follows, so that a flood leaves time for the o
 class Child:
     """One run of the server. `fault` completes "The upstream …", once the run has ended."""
 
-    def __init__(self, settings: UpstreamSettings) -> None:
-        self._settings, self._secrets = settings, Secrets(settings)
+    def __init__(self, settings: UpstreamSettings, secrets: Secrets) -> None:
+        self._settings, self._secrets = settings, secrets
         self._logged = _Rate(MAX_LOGGED_A_MINUTE)
         self.fault = ""
         self.stray_lines = 0  # on stdout, where only MCP belongs

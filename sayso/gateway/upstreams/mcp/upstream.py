@@ -41,8 +41,10 @@ _BAD_REQUEST = (
 
 
 class McpUpstream:
-    def __init__(self, settings: UpstreamSettings) -> None:
-        self._settings, self._secrets = settings, Secrets(settings)
+    may_resend = False
+
+    def __init__(self, settings: UpstreamSettings, secrets: Secrets) -> None:
+        self._settings, self._secrets = settings, secrets
         self._connections: list[Connection] = []  # the last is in use
         self._starting: asyncio.Task[Listing] | None = None
         self._listed_on: Connection | None = None  # a call goes only where its pin was checked
@@ -64,9 +66,6 @@ class McpUpstream:
 
     def request_line(self, operation: Operation, arguments: Object) -> None:
         """Return nothing: the tool's name and its arguments are the whole call."""
-
-    def may_resend(self, operation: Operation) -> bool:
-        return False
 
     async def call(
         self, operation: Operation, arguments: Object, *, key: str | None, on_progress: OnProgress
@@ -132,7 +131,7 @@ class McpUpstream:
         """Wait for a new connection's first listing. Callers that arrive meanwhile share it."""
         if self._starting is None or self._starting.done():
             lingering = [each for each in self._connections if not each.is_closed]
-            self._connections = [*lingering, Connection(self._settings)]
+            self._connections = [*lingering, Connection(self._settings, self._secrets)]
             self._starting = asyncio.create_task(self._list_first(self._connections[-1]))
             self._starting.add_done_callback(lambda it: it.cancelled() or it.exception())
         starting = self._starting

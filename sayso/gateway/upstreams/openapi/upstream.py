@@ -31,10 +31,11 @@ _BEFORE_SENDING = (
 class OpenApiUpstream:
     may_have_changed = False  # nothing announces an edit of the document
 
-    def __init__(self, settings: UpstreamSettings) -> None:
+    def __init__(self, settings: UpstreamSettings, secrets: Secrets) -> None:
         assert settings.openapi and settings.url  # noqa: S101 (the configuration has checked it)
         self._settings, self._file, self._url = settings, settings.openapi, settings.url
-        self._secrets = Secrets(settings)
+        self._secrets = secrets
+        self.may_resend = settings.idempotency_header is not None
         self._http: httpx.AsyncClient | None = None
         self._listing, self._listing_of = Listing({}), object()
 
@@ -57,9 +58,6 @@ class OpenApiUpstream:
     def request_line(self, operation: Operation, arguments: Object) -> str:
         shown = self._request(operation, arguments, key=None)
         return f"{shown.method} {shown.url}"
-
-    def may_resend(self, operation: Operation) -> bool:
-        return self._settings.idempotency_header is not None
 
     async def call(
         self, operation: Operation, arguments: Object, *, key: str | None, on_progress: OnProgress
