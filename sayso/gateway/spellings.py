@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 
 HIDDEN = "[secret]"
+# The end of a line and the next one's indent, as they are or as JSON escapes them.
+_BREAK = r"(?:\s|\\{1,4}[rn])*+"
 
 Replacement = tuple[re.Pattern[str], str]
 
@@ -15,7 +17,7 @@ def replacements(secret: str) -> Iterator[Replacement]:
     """Yield each pattern that finds the secret, with the text that takes its place."""
     yield re.compile("".join(map(_escaped_or_not, secret))), HIDDEN
     for found, hidden in _in_base64(secret.encode(errors="replace")).items():
-        yield re.compile(re.escape(found)), hidden
+        yield re.compile(_wrapped_or_not(found)), hidden
 
 
 def _escaped_or_not(character: str) -> str:
@@ -32,6 +34,12 @@ def _escaped_or_not(character: str) -> str:
         *([r"\+"] if character == " " else []),
     ]
     return f"(?i:{'|'.join(escapes)}|{re.escape(character)})"
+
+
+def _wrapped_or_not(encoded: str) -> str:
+    """Return a pattern for base64. MIME, PEM and GitHub end a line after a group of four."""
+    groups = (encoded[at : at + 4] for at in range(0, len(encoded), 4))
+    return _BREAK.join("".join(map(_escaped_or_not, each)) for each in groups)
 
 
 def _in_base64(secret: bytes) -> dict[str, str]:

@@ -4,6 +4,7 @@ import base64
 import json
 import logging
 import re
+import textwrap
 
 import pytest
 
@@ -88,6 +89,21 @@ def test_a_secret_is_hidden_in_base64_which_can_still_be_decoded(tmp_path, encod
 
     text = base64.urlsafe_b64decode(hidden).decode()
     assert re.fullmatch(rf"{before}KEY=.{{0,2}}\[secret\]\**.{{0,2}}; and the rest", text)
+
+
+@pytest.mark.parametrize(
+    ("width", "line_end", "slash"), [(76, "\r\n", "/"), (64, "\n  ", "%2F"), (60, r"\n", r"\/")]
+)
+def test_a_secret_is_hidden_in_base64_wherever_a_line_ends(tmp_path, width, line_end, slash):
+    secrets = secrets_of(with_variable(secret := "no secret???" * 2), tmp_path)
+
+    for start in range(width):
+        encoded = base64.b64encode(f"{' ' * start}{secret}.".encode()).decode()
+        lines = line_end.join(textwrap.wrap(encoded, width)).replace("/", slash)
+
+        hidden = secrets.hide(lines).replace(line_end, "").replace(slash, "/")
+
+        assert re.fullmatch(rb" *.{0,2}\[secret\]\**.{0,2}\.", base64.b64decode(hidden)), start
 
 
 def test_any_librarys_log_record_and_traceback_are_cleaned(tmp_path, caplog):
