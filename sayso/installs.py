@@ -1,4 +1,4 @@
-"""What to say when a part of Sayso is not installed. See docs/install.md.
+"""What to say when a part of Sayso is not installed. See docs/start.md.
 
 Sayso is not on PyPI, where anyone could take its names. So the advice always names a path.
 """

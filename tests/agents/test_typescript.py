@@ -191,7 +191,7 @@ def test_the_packages_own_tests_pass():
 
 def test_the_packed_package_runs_the_manuals_example_in_an_empty_project(world, tmp_path):
     typescript.built_tests()
-    page = (ROOT / "docs/typescript.md").read_text()
+    page = (ROOT / "docs/agent.md").read_text()
     (tmp_path / "buy.mts").write_text(re.findall(r"```ts\n(.*?)```", page, re.DOTALL)[0])
     (tmp_path / "package.json").write_text("{}")
     quietly = ("--silent", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")

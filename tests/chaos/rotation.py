@@ -1,4 +1,4 @@
-"""Rotates the keys of the API, the agent and the server, by the steps in docs/keys.md."""
+"""Rotates the keys of the API, the agent and the server, by the steps in docs/operations.md."""
 
 import json
 import signal

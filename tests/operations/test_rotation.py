@@ -1,4 +1,4 @@
-"""Each rotation in docs/keys.md, with work in every state and a replica that reloads late."""
+"""Each rotation in docs/operations.md, with work in every state and a replica that reloads late."""
 
 import hashlib
 import itertools

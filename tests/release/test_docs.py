@@ -136,9 +136,10 @@ def test_the_operators_commands_run(world, agent, tmp_path, monkeypatch):
         "APPROVAL_ID": purchase.request["approval_id"],
         "EXECUTION_ID": first.json()["id"],
         "ex-7f3a…": second.json()["id"],
-        "server.pub.jwk": str(world.folder.path / "keys/server.pub.jwk"),
-        "shop.pub.jwk": str(world.folder.path / "keys/distributor.pub.jwk"),
     }
+    for name, key in {"server": "server", "shop": "distributor"}.items():
+        files = (f"{name}.pub.jwk", f"keys/{name}.pub.jwk", f"keys/{name}-2.pub.jwk")
+        ours |= dict.fromkeys(files, str(world.folder.path / f"keys/{key}.pub.jwk"))
     world.command("approvals", "receipt", ours["APPROVAL_ID"], "-o", "receipt.json")
     pages = ("people.md", "operations.md", "effects.md", "receipts.md", "runbook.md")
     commands = sayso_commands("".join(it for page in pages for it in blocks(page, "sh|console")))
@@ -193,7 +194,7 @@ def test_the_guards_page(world):
     class OrderIn(BaseModel):
         order: str
 
-    tool, work_off = blocks("guard.md", "python")
+    tool, work_off, *_ = blocks("guard.md", "python")
     guard = adopt(world, {"executor": "other-agent"})
     world.agent().run("purchase", order_of(), key="k")
 

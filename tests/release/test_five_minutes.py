@@ -78,7 +78,7 @@ def test_the_guide_leads_to_an_approved_refund(installed, tmp_path):
     issuer, here = f"http://localhost:{port}", {"cwd": empty, "env": installed}
     guide = (ROOT / "docs/start.md").read_text().replace("8000", str(port + 1))
     guide = guide.replace("sayso init\n", f"sayso init --issuer {issuer}\n")
-    make, api, serve, serve_api, ask, look = re.findall(r"```\w+\n(.*?)```", guide, re.DOTALL)
+    make, api, serve, serve_api, ask, look, *_ = re.findall(r"```\w+\n(.*?)```", guide, re.DOTALL)
     logs = [tmp_path / f"{name}.log" for name in ("server", "api", "ask")]
     empty.mkdir()
 

@@ -1,4 +1,4 @@
-/** The agent's side of Sayso. See docs/typescript.md. */
+/** The agent's side of Sayso. See docs/agent.md. */
 
 export {
   Agent,
