@@ -49,10 +49,10 @@ def shell(block):
     return ["bash", "-ec", block.strip()]
 
 
-def test_the_readmes_four_commands_lead_to_an_approved_command(installed, tmp_path):
+def test_the_manuals_four_commands_lead_to_an_approved_command(installed, tmp_path):
     issuer, empty = f"http://localhost:{free_ports(1)}", tmp_path / "empty"
     here, logs = {"cwd": empty, "env": installed}, [tmp_path / "server.log", tmp_path / "run.log"]
-    block = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    block = re.search(r"```sh\n(.*?)```", (ROOT / "docs/local.md").read_text(), re.DOTALL)[1]
     init, add, serve, gated = (line.partition("#")[0] for line in block.splitlines())
     empty.mkdir()
 
