@@ -1,6 +1,8 @@
 """The demo's guard, for the demo itself and for commands that run beside it."""
 
 import json
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import httpx
@@ -16,11 +18,18 @@ from sayso_cli.demo.folder import Folder
 
 
 def create_guard(
-    folder: Folder, engine: Engine, issuer: str, resource: str, supplier: str
+    folder: Folder,
+    engine: Engine,
+    issuer: str,
+    resource: str,
+    supplier: str,
+    clock: Callable[[], float] = time.time,
 ) -> Guard:
     to_supplier = httpx.Client(base_url=supplier, timeout=10, **client_options(supplier))
     key = folder.key("distributor").private_jwk
-    return distributor.create_guard(engine, to_supplier, issuer=issuer, resource=resource, key=key)
+    return distributor.create_guard(
+        engine, to_supplier, clock, issuer=issuer, resource=resource, key=key
+    )
 
 
 def guard_in(path: Path) -> Guard:

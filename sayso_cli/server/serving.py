@@ -64,6 +64,15 @@ def listen_for(stack: ExitStack, url: str, address: str | None = None) -> list[s
     return [stack.enter_context(opened)]
 
 
+def listen_on_a_free_port(stack: ExitStack) -> socket.socket:
+    return stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+
+
+def url_of(listening: socket.socket) -> str:
+    """Return a loopback socket's URL. It says localhost: a passkey's host cannot be an address."""
+    return f"http://localhost:{listening.getsockname()[1]}"
+
+
 def allow_many_connections() -> None:
     """Raise the limit on open files. Each long poll is one, and the usual limit is 1,024."""
     if sys.platform != "win32":

@@ -1,16 +1,15 @@
 """What lasts for a whole test run: ports, keys, and the adopter's policy."""
 
-import json
-import socket
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from authz_server import config as configuration
+from authz_server.admin import credentials
 from authz_server.config import Config
 from sayso import ConfigError
-from sayso.formats.keys import SigningKey
+from sayso_cli.server import serving
 
 # The rest of a client's table says where to reach it, or holds its real credentials.
 _KEPT_OF_A_CLIENT = {"name", "tenant", "scopes", "grants", "types", "pause_after_denials"}
@@ -22,15 +21,12 @@ class SharedSetup:
     def __init__(self, stack: ExitStack, config_file: Path, mount: str) -> None:
         self._file, self._document = config_file, configuration.read(config_file)
         self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-")))
-        self.server_socket, self.api_socket = (
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)
-        )
-        self.issuer, self.api = (_url(each) for each in (self.server_socket, self.api_socket))
+        self.server_socket = serving.listen_on_a_free_port(stack)
+        self.api_socket = serving.listen_on_a_free_port(stack)
+        self.issuer, self.api = serving.url_of(self.server_socket), serving.url_of(self.api_socket)
         self.resource = f"{self.api}/{mount.strip('/')}".rstrip("/")
         for name in ("server", "api", "client"):
-            key = SigningKey.generate()
-            Path(self.key_file(name)).write_text(json.dumps(key.private_jwk))
-            Path(self.key_file(f"{name}.pub")).write_text(json.dumps(key.public_jwk))
+            credentials.new_key_pair(self._folder, name)
         self._checked = self.config(self._folder)  # so that a mistake shows before the first test
 
     @property
@@ -51,7 +47,7 @@ class SharedSetup:
         return key | ({"SAYSO_CLIENT_ID": clients[0]} if len(clients) == 1 else {})
 
     def key_file(self, name: str) -> str:
-        return str(self._folder / f"{name}.jwk")
+        return str(self._folder / "keys" / f"{name}.jwk")
 
     def config(self, data: Path) -> Config:
         types = self._table("types")
@@ -78,7 +74,3 @@ class SharedSetup:
         if not isinstance(table, dict) or not all(isinstance(it, dict) for it in table.values()):
             raise ConfigError(f"{self._file}: it needs at least one [{name}.NAME] table.")
         return table
-
-
-def _url(listening: socket.socket) -> str:
-    return f"http://localhost:{listening.getsockname()[1]}"  # a passkey's host cannot be an address
