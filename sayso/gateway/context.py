@@ -24,8 +24,11 @@ def declare(guard: Guard, relayer: Relayer, version_of: Version) -> None:
         declaring.pass_through(guard, relayer, pinned, name, version_of(pinned))
     if settings.resources and isinstance(relayer.upstream, McpUpstream):
         resources = _Resources(relayer, relayer.upstream)
-        for tool, send in ((resources.lister, resources.list), (resources.reader, resources.read)):
-            declaring.read(guard, relayer, tool, tool.name, version_of(tool), send)
+        lister, reader = resources.lister, resources.reader
+        declaring.read(guard, relayer, lister, lister.name, version_of(lister), resources.list)
+        declaring.read(
+            guard, relayer, reader, reader.name, version_of(reader), resources.read, audited="uri"
+        )
 
 
 class _Resources:

@@ -33,7 +33,9 @@ def read(
     name: str,
     version: str,
     send: Callable[[Object, OnProgress], Awaitable[Object]],
+    audited: str | None = None,
 ) -> None:
+    """Declare a tool that needs no approval. Its audit rows hold the argument `audited`."""
     declare = guard.tool(
         name,
         tool.input_schema,
@@ -45,7 +47,7 @@ def read(
         scope=relayer.settings.scope,
         version=version,
     )
-    declare(Relay(tool.description or "", schemas.reader(tool.input_schema), send))
+    declare(Relay(tool.description or "", schemas.reader(tool.input_schema), send, audited))
 
 
 def hold_for_approval(

@@ -15,6 +15,7 @@ from sayso.formats.listed_uris import ListedUris
 from tests.gateway.several import Server, tool
 from tests.support.hosts import text_of
 
+AS_JSON = {"Content-Type": "application/json"}
 LISTED = [
     "notes://today",
     "file:///srv/docs/{+path}",
@@ -163,6 +164,8 @@ def test_a_host_gets_what_is_listed_under_its_scope_and_each_read_is_audited(
     for uri in ("file:///srv/keys/id", "file:///srv/docs/%2e%2e/keys/id", "other://one"):
         assert "no such resource" in refusal_of(host, "read_resource", uri)
         assert agent.api("POST", "/tools/sayso_read_docs", json={"uri": uri}).status_code == 404
+    unstorable = {"content": rb'{"uri": "a://\u0000\ud800"}', "headers": AS_JSON}
+    assert agent.api("POST", "/tools/sayso_read_docs", **unstorable).status_code == 404
     for name in ("docs_unlisted", "other_review"):
         assert "no such prompt" in refusal_of(host, "get_prompt", name, {"path": "a"})
     assert "path" in refusal_of(host, "get_prompt", "docs_review", {})
@@ -174,6 +177,7 @@ def test_a_host_gets_what_is_listed_under_its_scope_and_each_read_is_audited(
         rows = repr(database.exec_driver_sql("SELECT * FROM sayso_audit").all())
     for tool_name in ("sayso_resources_docs", "sayso_read_docs", "sayso_prompt_docs_review"):
         assert f"{tool_name}.call" in rows and "personal_read" in rows
+    assert link["uri"] in rows and r"a://\\x00\\ud800" in rows and "a.py" not in rows
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from sayso.guard.core.pinned_votes import Pinned
 from sayso.guard.core.queries import needing_json
 from sayso.guard.core.risks import RiskClass
 from sayso.ids import digest
+from sayso.terminal import printable
 
 
 class Hooks(Protocol):
@@ -169,6 +170,10 @@ class Relay:
     description: str
     reader: Arguments
     send: Callable[[Any, OnProgress], Awaitable[Any]]
+    audited: str | None = None  # the argument that says what is read, if the tool's name does not
+
+    def audit_detail(self, args: Any) -> str | None:
+        return printable(args[self.audited]) if self.audited else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,7 +44,8 @@ async def _read(tool: Tool, request: GuardRequest) -> Answer:
 
     def count(tx: Transaction) -> None:
         admission.lock_and_check_session(tx, request.admission, tool)
-        _count_and_audit(tx, tool, request)
+        detail = tool.function.audit_detail(args) if isinstance(tool.function, Relay) else None
+        _count_and_audit(tx, tool, request, detail)
 
     if isinstance(tool.function, Relay):
         return await relay_call(tool, tool.function, request, values, args, count)
@@ -85,9 +86,11 @@ def _run(tx: Transaction, tool: Tool, request: GuardRequest, args: Any) -> str:
     return json.dumps(as_json(result), allow_nan=False)
 
 
-def _count_and_audit(tx: Transaction, tool: Tool, request: GuardRequest) -> None:
+def _count_and_audit(
+    tx: Transaction, tool: Tool, request: GuardRequest, detail: str | None = None
+) -> None:
     admission.count_in_session(tx, request.admission, tool)
-    tx.audit(f"{tool.name}.call", "ok")
+    tx.audit(f"{tool.name}.call", "ok", detail)
 
 
 def _replay_if_key_was_used(tx: Transaction, tool: Tool, key_hash: str, values: Object) -> None:
