@@ -27,7 +27,7 @@ def read(tx: Transaction, search: Search, after: Cursor | None) -> Page:
         (key for key in _pending_for_others(tx, search) if not start or key < start),
         reverse=True,
     )
-    found = listing.standings(tx, person, keys, batch)
+    found = listing.load_in_batches(tx, person, keys, batch)
     return listing.page_of(tx, (each for each in found if not each.is_waiting))
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 from sqlalchemy import select
 
 from authz_server.approvals import listing
-from authz_server.approvals.listing import PAGE, Cursor, Keys, Page, Search, Standing
+from authz_server.approvals.listing import PAGE, Cursor, Keys, Listed, Page, Search
 from authz_server.store.tables import IS_PENDING, approvals, later_audiences
 from authz_server.store.transaction import Transaction
 
@@ -39,7 +39,7 @@ def read(tx: Transaction, search: Search, after: Cursor | None) -> Inbox:
     return Inbox(listing.page_of(tx, first), None, total, urgent)
 
 
-def first_after(tx: Transaction, search: Search, after: Cursor | None) -> Standing | None:
+def first_after(tx: Transaction, search: Search, after: Cursor | None) -> Listed | None:
     """Return the first approval that waits beyond the cursor, or else the very first."""
     for start in dict.fromkeys((after, None)):
         if found := next(_waiting(tx, search, start, listing.BATCH), None):
@@ -54,18 +54,19 @@ def count_arrivals(tx: Transaction, search: Search, since: float) -> int:
 
 def _counted(
     tx: Transaction, search: Search, limit: int, since: float | None = None
-) -> list[Standing]:
+) -> list[Listed]:
     return list(islice(_waiting(tx, search, None, limit + PAGE, since), limit + 1))
 
 
 def _waiting(
     tx: Transaction, search: Search, after: Cursor | None, batch: int, since: float | None = None
-) -> Iterator[Standing]:
+) -> Iterator[Listed]:
     queries = [*_in_first_steps(tx, search, since), *_in_later_steps(tx, search, since)]
     not_yet_due = Cursor(int(tx.now) + 1, 0.0, "")
     start = max(after or not_yet_due, not_yet_due)
     keys = heapq.merge(*(listing.keys_in_order(tx, each, start, batch) for each in queries))
-    return (each for each in listing.standings(tx, search.person, keys, batch) if each.is_waiting)
+    found = listing.load_in_batches(tx, search.person, keys, batch)
+    return (each for each in found if each.is_waiting)
 
 
 def _in_first_steps(tx: Transaction, search: Search, since: float | None) -> Iterator[Keys]:

@@ -80,8 +80,8 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Standing:
-    """An approval and its votes, as they stand for one person."""
+class Listed:
+    """An approval and its votes, as one person's list has them."""
 
     approval: Approval
     votes: list[Vote]
@@ -99,7 +99,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Entry(Standing):
+class Entry(Listed):
     heading: Heading
     connected_person: Person | None  # whose host proposed it
 
@@ -188,15 +188,16 @@ def keys_in_order(
         after = found[-1]
 
 
-def standings(
+def load_in_batches(
     tx: Transaction, person: Person, keys: Iterator[Key], batch: int
-) -> Iterator[Standing]:
+) -> Iterator[Listed]:
+    """Do as `load` for the approvals with these keys, reading no more than the caller takes."""
     distinct = (key for key, _ in groupby(keys))  # a chain may be found by several of their roles
     while ids := [key[-1] for key in islice(distinct, batch)]:
         yield from load(tx, person, ids)
 
 
-def load(tx: Transaction, person: Person, ids: Sequence[str]) -> Iterator[Standing]:
+def load(tx: Transaction, person: Person, ids: Sequence[str]) -> Iterator[Listed]:
     """Yield, in the order given, those of the approvals that the person may see."""
     found = tx.db.execute(_APPROVALS, {"ids": ids})
     rows = {row["id"]: row for row in (dict(zip(_NAMES, it, strict=True)) for it in found)}
@@ -208,15 +209,15 @@ def load(tx: Transaction, person: Person, ids: Sequence[str]) -> Iterator[Standi
             progress = evaluate(approval, cast, tx.now)
             is_waiting = progress.may_approve(person)
             is_urgent = is_waiting and approval.deadline - tx.now <= URGENT_SECONDS
-            yield Standing(approval, cast, progress, is_waiting, is_urgent)
+            yield Listed(approval, cast, progress, is_waiting, is_urgent)
 
 
-def page_of(tx: Transaction, listed: Iterable[Standing]) -> Page:
+def page_of(tx: Transaction, listed: Iterable[Listed]) -> Page:
     found = list(islice(listed, PAGE + 1))
     return Page(_entries(tx, found[:PAGE]), found[PAGE - 1].cursor if len(found) > PAGE else None)
 
 
-def _entries(tx: Transaction, listed: Sequence[Standing]) -> list[Entry]:
+def _entries(tx: Transaction, listed: Sequence[Listed]) -> list[Entry]:
     """Return the approvals with their headings."""
     fingerprints = [each.approval.fingerprint for each in listed]
     rows = tx.db.execute(_HEADINGS, {"fingerprints": fingerprints})

@@ -1,19 +1,20 @@
 """The other approvals that an approval's page refers to. None of them is locked or changed."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from authz_server.approvals.approval import IS_OF_PROPOSAL, Approval, Vote, votes_on
+from authz_server.approvals.approval import IS_OF_PROPOSAL, Approval, Vote, revision_of, votes_on
 from authz_server.approvals.approver_view import ApproverView, may_see
 from authz_server.directory.people import Person
 from authz_server.store.prepared import Pending, Prepared
 from authz_server.store.tables import approvals, votes
 from authz_server.store.transaction import Transaction
+from sayso.formats.revision import Revision
 
 MAX_NEIGHBOURS = 10  # of one proposal, which are tried before a look-up gives up
+MAX_LINKS = 10  # to the executions that one revision names
 
 _OWN_VOTE = (
     select(votes.c.approval_id)
@@ -55,6 +56,16 @@ class ChangeRequest:
     comment: str | None  # None once it has been erased
 
 
+@dataclass(frozen=True)
+class Background:
+    """What a reader needs from other approvals in order to judge this one."""
+
+    earlier: Revision | None  # to compare it with
+    own_earlier_vote: Vote | None  # on that revision
+    change_requests: list[ChangeRequest]
+    approvals_by_execution: dict[str, str]  # the ids of those that its terms refer to
+
+
 def queue_neighbours(tx: Transaction, view: ApproverView) -> Pending[Neighbours]:
     this = view.approval
 
@@ -72,22 +83,51 @@ def queue_neighbours(tx: Transaction, view: ApproverView) -> Pending[Neighbours]
     return _NEIGHBOURS.queue(tx.db, **this.proposal_key, **whose).map(read)
 
 
+def background(tx: Transaction, view: ApproverView, neighbours: Neighbours) -> Background:
+    baseline = _baseline(tx, view, neighbours)
+    return Background(
+        earlier=revision_of(tx, baseline.approval) if baseline else None,
+        own_earlier_vote=baseline.own_vote if baseline else None,
+        change_requests=_change_requests(tx, view, neighbours),
+        approvals_by_execution=_by_execution(tx, view),
+    )
+
+
 def by_id(tx: Transaction, person: Person, unverified_id: str) -> Other | None:
     """Return the approval, if this person may see it."""
     return _first_visible(tx, person, _find(tx, id=unverified_id))
 
 
-def by_execution(tx: Transaction, view: ApproverView, ids: Collection[str]) -> dict[str, str]:
-    """Return the ids of the visible approvals that these executions ran under, by execution."""
+def latest(tx: Transaction, view: ApproverView, neighbours: Neighbours) -> Other | None:
+    """Return the proposal's latest approval after this one, among those that the person may see.
+
+    One for the very same revision counts even if they may not, as it decides what became of this.
+    """
+    this = view.approval
+    others = (_other(tx, view.person, each) for each in neighbours.later[:MAX_NEIGHBOURS])
+    return next(
+        (it for it in others if it.is_visible or it.approval.revision == this.revision), None
+    )
+
+
+def _by_execution(tx: Transaction, view: ApproverView) -> dict[str, str]:
+    """Return the ids of the visible approvals that the revision's executions ran under."""
     this, found = view.approval, {}
-    for each in ids:
+    for each in _executions_named_in(view.revision):
         ran = _find(tx, resource=this.resource, tenant=this.tenant, execution_id=each)
         if other := _first_visible(tx, view.person, ran):
             found[each] = other.approval.id
     return found
 
 
-def baseline(tx: Transaction, view: ApproverView, neighbours: Neighbours) -> Other | None:
+def _executions_named_in(revision: Revision) -> list[str]:
+    """Return the ids of the executions that the revision's display says to link."""
+    names = [name for name, show in revision.shows.items() if show.kind == "execution"]
+    values = (part.get(name) for part in (revision.terms, revision.summary) for name in names)
+    return [each for each in values if isinstance(each, str) and each.isprintable()][:MAX_LINKS]
+
+
+def _baseline(tx: Transaction, view: ApproverView, neighbours: Neighbours) -> Other | None:
     """Return the earlier approval to compare with: the last one on which this person decided.
 
     A revision that only others saw would mislead, since a rise and a small cut would read as a cut.
@@ -104,7 +144,7 @@ def baseline(tx: Transaction, view: ApproverView, neighbours: Neighbours) -> Oth
     return _first_visible(tx, person, revised)
 
 
-def change_requests(
+def _change_requests(
     tx: Transaction, view: ApproverView, neighbours: Neighbours
 ) -> list[ChangeRequest]:
     """Return the requests for changes that led to this revision, the oldest first."""
@@ -114,18 +154,6 @@ def change_requests(
         for vote in votes_on(tx, other.approval)
         if vote.decision == "changes"
     ]
-
-
-def latest(tx: Transaction, view: ApproverView, neighbours: Neighbours) -> Other | None:
-    """Return the proposal's latest approval after this one, among those that the person may see.
-
-    One for the very same revision counts even if they may not, as it decides what became of this.
-    """
-    this = view.approval
-    others = (_other(tx, view.person, each) for each in neighbours.later[:MAX_NEIGHBOURS])
-    return next(
-        (it for it in others if it.is_visible or it.approval.revision == this.revision), None
-    )
 
 
 def _sent_back(tx: Transaction, person: Person, neighbours: Neighbours) -> list[Other]:

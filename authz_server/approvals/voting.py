@@ -103,19 +103,19 @@ def _revoke(tx: Transaction, view: ApproverView, ballot: Ballot) -> Approval:
 
 
 def _is_repeat(view: ApproverView, ballot: Ballot) -> bool:
-    """Return whether the ballot only repeats this person's standing vote, as a double tap does.
+    """Return whether the ballot only repeats this person's last vote, as a double tap does.
 
     A no is final, so it stands over an earlier yes. A yes stands for as long as it counts. Denying
     and revoking say the same, but a request for changes says something else.
     """
     refusals = [vote for vote in view.votes if vote.is_refusal]
     own = (vote for vote in (*refusals, *view.valid_votes) if vote.person.id == ballot.person.id)
-    standing = next(own, None)
+    last = next(own, None)
     return (
-        standing is not None
-        and standing.is_refusal == (ballot.decision != "approve")
-        and (standing.decision == "changes") == (ballot.decision == "changes")
-        and ballot.comment in (None, standing.comment)
+        last is not None
+        and last.is_refusal == (ballot.decision != "approve")
+        and (last.decision == "changes") == (ballot.decision == "changes")
+        and ballot.comment in (None, last.comment)
     )
 
 
@@ -177,11 +177,10 @@ def _check_can_be_stopped(view: ApproverView) -> None:
     if view.may_revoke:
         return
     approval = view.approval
-    if approval.state == ApprovalState.CLAIMED and approval.is_local:
-        if not approval.stopped:
-            return  # no page offers this, but a no that lost the race belongs in the record
-        description = "It is too late to revoke this. Nothing was changed."
-    elif approval.state == ApprovalState.CLAIMED and approval.stopped:
+    is_claimed = approval.state == ApprovalState.CLAIMED
+    if is_claimed and approval.is_local and not approval.stopped:
+        return  # no page offers this, but a no that lost the race belongs in the record
+    if is_claimed and approval.stopped and not approval.is_local:
         description = "This had already been stopped. Nothing was changed."
     elif approval.may_have_begun or approval.state in OUTCOMES:
         description = "It is too late to revoke this. Nothing was changed."

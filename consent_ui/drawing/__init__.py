@@ -10,7 +10,7 @@ from authz_server.approvals.heading import Heading
 from consent_ui import rendering, terms
 from consent_ui.drawing import comparing, selections
 from consent_ui.drawing.layout import Layout
-from sayso.formats.display import Quote, TitleParts
+from sayso.formats.display import Quote
 from sayso.formats.money import Money
 from sayso.formats.revision import Revision
 
@@ -36,16 +36,12 @@ def changes(earlier: Revision, later: Revision, locale: Locale) -> Markup:
 
 
 def title(titled: Revision | Heading, locale: Locale) -> Markup:
-    return title_of(titled.title_parts(locale.language))
-
-
-def title_of(parts: TitleParts) -> Markup:
     """Draw a title, with each of an agent's values set apart as a quotation."""
     return Markup().join(
         Markup("<q>{}</q>").format(safe_text.as_html(part.text))
         if isinstance(part, Quote)
         else safe_text.as_html(part)
-        for part in parts
+        for part in titled.title_parts(locale.language)
     )
 
 

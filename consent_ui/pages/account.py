@@ -11,41 +11,34 @@ from authz_server.errors import OAuthError
 from authz_server.store.transaction import Transaction
 from consent_ui.request import PageRequest, SignedOut
 from sayso.formats.connections import caller_id
+from sayso.formats.strict_json import Object
 
 
 async def show(request: PageRequest, refusal: OAuthError | None = None) -> Response:
-    (
-        own_passkeys,
-        own_sessions,
-        subscriptions,
-        own_connections,
-        pauses,
-    ) = await request.transact_signed_in(
-        lambda tx, session: (
-            passkeys.list_for(tx, session.person.id),
-            sessions.list_for(tx, session.person),
-            push_subscriptions.list_for(tx, [session.person.id]),
-            connections.list_for(tx, session.person.id),
-            fatigue.pauses_in_force(tx, caller_id(session.person.id)),
-        )
-    )
+    def load(tx: Transaction, session: Session) -> Object:
+        person = session.person
+        subscriptions = push_subscriptions.list_for(tx, [person.id])
+        held_here = (each for each in subscriptions if each.is_held_by(request.push_secret))
+        paused_until, _ = fatigue.pauses_in_force(tx, caller_id(person.id))
+        return {
+            "current": session,
+            "passkeys": passkeys.list_for(tx, person.id),
+            "sessions": sessions.list_for(tx, person),
+            "subscriptions": subscriptions,
+            "subscribed_here": next(held_here, None),
+            "connections": connections.list_for(tx, person.id),
+            "connections_paused_until": paused_until,
+        }
+
     return request.render(
         "account.html",
         refusal,
-        passkeys=own_passkeys,
-        sessions=own_sessions,
-        subscriptions=subscriptions,
-        connections=own_connections,
-        connections_paused_until=pauses[0],
-        subscribed_here=next(
-            (it for it in subscriptions if it.is_held_by(request.push_secret)), None
-        ),
+        **await request.transact_signed_in(load),
         offers_push=request.config.push.enabled,
-        just_subscribed="subscribed" in request.query,
-        current=request.session,
-        max_name=passkeys.MAX_NAME,
         has_providers=bool(request.config.providers),
+        just_subscribed="subscribed" in request.query,
         just_enrolled="enrolled" in request.query,
+        max_name=passkeys.MAX_NAME,
     )
 
 

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from authz_server.approvals import approver_view, entitlement, fatigue, related, voting
 from authz_server.approvals.approval import revision_of
 from authz_server.approvals.approver_view import ApproverView
-from authz_server.approvals.related import ChangeRequest, Other
+from authz_server.approvals.related import Background, Other
 from authz_server.directory import passkeys
 from authz_server.directory.sessions import Session
 from authz_server.errors import OAuthError
@@ -31,7 +31,7 @@ Confirmation = Literal["nothing", "password", "passkey"]
 
 
 @dataclass(frozen=True)
-class Standing:
+class LiveState:
     """All that can change while the page is open."""
 
     view: ApproverView
@@ -53,21 +53,11 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Cited:
-    """Another approval that the page speaks of, with its revision."""
+class JustDecided:
+    """The approval whose decision led the person to this page."""
 
     other: Other
     revision: Revision
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    """What the page takes from other approvals. It is loaded once, and left out of updates."""
-
-    baseline: Cited | None
-    change_requests: list[ChangeRequest]
-    just_decided: Cited | None
-    approvals_by_execution: dict[str, str]
 
 
 async def show(request: PageRequest, refusal: OAuthError | None = None) -> Response:
@@ -76,15 +66,14 @@ async def show(request: PageRequest, refusal: OAuthError | None = None) -> Respo
     An approval's revision never changes, so an update for an open page leaves the values out.
     """
     here = place.read(request.query)
-    standing, around = await request.transact_signed_in(partial(_lock_and_load, request))
-    view, values = standing.view, None
-    if around:
-        links = {
-            execution: f"{request.base}/approvals/{approval_id}"
-            for execution, approval_id in around.approvals_by_execution.items()
-        }
-        earlier = around.baseline.revision if around.baseline else None
-        values = await drawn.draw(request, view.revision, earlier, links)
+    current, background, just_decided = await request.transact_signed_in(
+        partial(_lock_and_load, request)
+    )
+    view, values = current.view, None
+    if background:
+        values = await drawn.draw(
+            request, view.revision, background.earlier, background.approvals_by_execution
+        )
     sent = Draft.posted(request) if refusal else drafts.read(request, view.person)
     draft = sent.unrecorded_part(view)
     # The commit went through and its answer was lost, or a signed form was sent a second time.
@@ -94,11 +83,12 @@ async def show(request: PageRequest, refusal: OAuthError | None = None) -> Respo
     return request.render(
         "approval.html",
         refusal,
-        standing=standing,
-        around=around,
+        current=current,
+        background=background,
+        just_decided=just_decided,
         drawn=values,
         **drawn.headings(request),
-        live=standing.version,
+        live=current.version,
         client=fatigue.settings_for(request.config, view.approval),
         query=list_query(request),
         back_path=place.back_path(here, view.approval.id),
@@ -120,15 +110,18 @@ def list_query(request: PageRequest) -> str:
 
 def _lock_and_load(
     request: PageRequest, tx: Transaction, session: Session
-) -> tuple[Standing, Surroundings | None]:
-    """Lock the approval, expire or revoke it if that is due, and return what its page shows."""
+) -> tuple[LiveState, Background | None, JustDecided | None]:
+    """Lock the approval, expire or revoke it if that is due, and return what its page shows.
+
+    An update for an open page gets only the first part.
+    """
     view = approver_view.lock_and_view(tx, session.person, request.http.path_params["id"])
     neighbours_read = related.queue_neighbours(tx, view)
     paused_until = fatigue.queue_paused_until(tx, view.approval)
     changes_are_used_up = voting.queue_changes_count_as_denial(tx, view.approval)
     meets_policy = entitlement.is_entitled(tx, view.approval, view.valid_votes)
     neighbours = neighbours_read.result()
-    standing = Standing(
+    current = LiveState(
         view=view,
         meets_policy=meets_policy,
         requester_is_unknown=approver_view.requester_is_unknown(tx, view),
@@ -139,27 +132,19 @@ def _lock_and_load(
         changes_count_as_denial=view.may_ask_for_changes and changes_are_used_up.result(),
     )
     if "Sayso-Update" in request.http.headers:
-        return standing, None
-    return standing, Surroundings(
-        baseline=_cite(tx, related.baseline(tx, view, neighbours)),
-        change_requests=related.change_requests(tx, view, neighbours),
-        just_decided=_cite(tx, _just_decided(tx, view, request.query.get(DECIDED))),
-        approvals_by_execution=related.by_execution(
-            tx, view, drawn.executions_named_in(view.revision)
-        ),
-    )
+        return current, None, None
+    just_decided = _just_decided(tx, view, request.query.get(DECIDED))
+    return current, related.background(tx, view, neighbours), just_decided
 
 
-def _just_decided(tx: Transaction, view: ApproverView, unverified_id: str | None) -> Other | None:
+def _just_decided(
+    tx: Transaction, view: ApproverView, unverified_id: str | None
+) -> JustDecided | None:
     """Return the approval that the address names, if the person has in fact voted on it."""
-    if unverified_id in (None, view.approval.id):
+    if unverified_id is None or unverified_id == view.approval.id:
         return None
-    other = related.by_id(tx, view.person, str(unverified_id))
-    return other if other and other.own_vote else None
-
-
-def _cite(tx: Transaction, other: Other | None) -> Cited | None:
-    return Cited(other, revision_of(tx, other.approval)) if other else None
+    other = related.by_id(tx, view.person, unverified_id)
+    return JustDecided(other, revision_of(tx, other.approval)) if other and other.own_vote else None
 
 
 def _confirmation_needed(

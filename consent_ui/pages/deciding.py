@@ -83,8 +83,8 @@ def _vote(
     approval = voting.cast(tx, ballot)
     if not _moves_on(request, approval) or not _is_on_record(tx, ballot, approval):
         return _own_page(request)
-    onward = place.onward(tx, session.person, here, approval.id)
-    return onward.next_path_with(**{page.DECIDED: approval.id}) or _own_page(request)
+    onward = place.next_path(tx, session.person, here, approval.id, **{page.DECIDED: approval.id})
+    return onward or _own_page(request)
 
 
 def _moves_on(request: PageRequest, approval: Approval) -> bool:

@@ -14,7 +14,6 @@ from sayso.formats.strict_json import Object
 
 # Up to this many characters are drawn at once, so that an ordinary page waits behind no large one.
 SMALL = 4096
-MAX_LINKS = 10
 
 
 @dataclass(frozen=True)
@@ -24,13 +23,20 @@ class Drawn:
 
 
 async def draw(
-    request: PageRequest, revision: Revision, earlier: Revision | None, links: Mapping[str, str]
+    request: PageRequest,
+    revision: Revision,
+    earlier: Revision | None,
+    approvals_by_execution: Mapping[str, str],
 ) -> Drawn:
     """Draw a revision's values, and what has changed since the earlier one.
 
     Call this outside any transaction: a large revision takes a while, and no lock should be held.
     """
     locale = request.locale
+    links = {
+        execution: f"{request.base}/approvals/{approval_id}"
+        for execution, approval_id in approvals_by_execution.items()
+    }
 
     def whole() -> Drawn:
         changes = drawing.changes(earlier, revision, locale) if earlier else None
@@ -43,13 +49,6 @@ async def draw(
 
 
 def headings(request: PageRequest) -> Object:
-    """Return the functions by which request.html gets a revision's title and amount."""
+    """Return the functions by which a template gets a revision's title and amount."""
     title_of = partial(drawing.title, locale=request.locale)
     return {"title_of": title_of, "amount_of": drawing.headline_amount}
-
-
-def executions_named_in(revision: Revision) -> list[str]:
-    """Return the ids of the executions that the revision's display says to link."""
-    names = [name for name, show in revision.shows.items() if show.kind == "execution"]
-    values = (part.get(name) for part in (revision.terms, revision.summary) for name in names)
-    return [each for each in values if isinstance(each, str) and each.isprintable()][:MAX_LINKS]

@@ -13,9 +13,9 @@ from authz_server.directory.sessions import Session
 from authz_server.policy.action_types import SIGN_IN
 from authz_server.store.transaction import Transaction
 from authz_server.store.wakeup_keys import inbox_of
-from consent_ui import drawing, ticks
+from consent_ui import ticks
 from consent_ui.destination import Destination
-from consent_ui.pages import place
+from consent_ui.pages import drawn, place
 from consent_ui.pages.place import Place
 from consent_ui.request import PageRequest
 from sayso.formats import votes
@@ -115,12 +115,11 @@ def _choices(config: Config, person: Person) -> Object:
 
 
 def _render(request: PageRequest, tab: str, **context: object) -> Response:
-    language = request.locale.language
     return request.render(
         f"list/{tab}.html",
         None,
         tab=tab,
-        title_of=lambda heading: drawing.title_of(heading.title_parts(language)),
         max_text=place.MAX_TEXT,
+        **drawn.headings(request),
         **context,
     )

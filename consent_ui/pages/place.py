@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from authz_server.approvals import inbox, listing
-from authz_server.approvals.listing import Cursor, Filter, Standing
+from authz_server.approvals.listing import Cursor, Filter, Listed
 from authz_server.directory.people import Person
 from authz_server.errors import OAuthError
 from authz_server.store.transaction import Transaction
@@ -54,7 +54,7 @@ class Place:
     def query(self, **changes: Any) -> str:
         return _path("", replace(self, at=None, **changes)._parameters())
 
-    def approval_path(self, entry: Standing, *, is_first: bool = False, **more: str) -> str:
+    def approval_path(self, entry: Listed, *, is_first: bool = False, **more: str) -> str:
         """Return the path of an entry's page. The head of the inbox needs no position."""
         at = None if self.in_history or is_first else entry.cursor
         parameters = {"list": "history" if self.in_history else "", **more}
@@ -73,19 +73,6 @@ class Place:
         }
 
 
-@dataclass(frozen=True)
-class Onward:
-    """The next request, if one waits, and the place that its page is to carry."""
-
-    place: Place
-    next: Standing | None
-
-    def next_path_with(self, **parameters: str) -> str | None:
-        if self.next is None:
-            return None
-        return self.place.approval_path(self.next, is_first=False, **parameters)
-
-
 def read(parameters: Mapping[str, str]) -> Place:
     return Place(
         in_history=parameters.get("list") == "history",
@@ -99,15 +86,18 @@ def read(parameters: Mapping[str, str]) -> Place:
     )
 
 
-def onward(tx: Transaction, person: Person, place: Place, approval_id: str) -> Onward:
-    """Return the way on from an approval. After the last in the inbox comes the first again."""
+def next_path(
+    tx: Transaction, person: Person, place: Place, approval_id: str, **more: str
+) -> str | None:
+    """Return the path of the next request that waits. After the last comes the first again."""
     if place.in_history:
-        return Onward(place, None)
+        return None
     search = listing.search(tx, person, place.filter).without(approval_id)
-    following = inbox.first_after(tx, search, place.at)
-    if following and place.after and following.cursor <= place.after:
+    if not (following := inbox.first_after(tx, search, place.at)):
+        return None
+    if place.after and following.cursor <= place.after:
         place = replace(place, after=None)
-    return Onward(place, following)
+    return place.approval_path(following, is_first=False, **more)
 
 
 def back_path(place: Place, approval_id: str) -> str:

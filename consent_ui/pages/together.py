@@ -12,9 +12,8 @@ from babel import numbers
 from starlette.responses import Response
 
 from authz_server.approvals import approver_view, related, together
-from authz_server.approvals.approval import revision_of
 from authz_server.approvals.approver_view import ApproverView
-from authz_server.approvals.related import ChangeRequest, Other
+from authz_server.approvals.related import Background
 from authz_server.directory import passkeys
 from authz_server.directory.people import Person
 from authz_server.directory.sessions import Session
@@ -24,7 +23,6 @@ from consent_ui import drawing, ticks, totals
 from consent_ui.pages import drawn
 from consent_ui.request import PageRequest
 from sayso.formats.money import Money
-from sayso.formats.revision import Revision
 from sayso.formats.states import ApprovalState
 from sayso.ids import digest
 
@@ -46,10 +44,7 @@ class Offered:
     view: ApproverView
     amount: Money | None
     requester_is_unknown: bool
-    baseline: Other | None
-    earlier: Revision | None  # the baseline's
-    change_requests: list[ChangeRequest]
-    approvals_by_execution: dict[str, str]
+    background: Background
 
 
 @dataclass
@@ -128,32 +123,26 @@ def _lock_and_load(request: PageRequest, tx: Transaction, session: Session) -> R
             reading.beyond_limit += 1
         else:
             reading.offered.append(offered := _offer(tx, view))
-            size += len(offered.earlier.text.encode()) if offered.earlier else 0
+            if earlier := offered.background.earlier:
+                size += len(earlier.text.encode())
     return reading
 
 
 def _offer(tx: Transaction, view: ApproverView) -> Offered:
-    neighbours = related.queue_neighbours(tx, view).result()
-    baseline = related.baseline(tx, view, neighbours)
-    executions = drawn.executions_named_in(view.revision)
     return Offered(
         view=view,
         amount=drawing.headline_amount(view.revision),
         requester_is_unknown=approver_view.requester_is_unknown(tx, view),
-        baseline=baseline,
-        earlier=revision_of(tx, baseline.approval) if baseline else None,
-        change_requests=related.change_requests(tx, view, neighbours),
-        approvals_by_execution=related.by_execution(tx, view, executions),
+        background=related.background(tx, view, related.queue_neighbours(tx, view).result()),
     )
 
 
 async def _draw(request: PageRequest, offered: Offered) -> drawn.Drawn:
     await asyncio.sleep(0)  # a small revision is drawn on the event loop, and there may be 50
-    links = {
-        execution: f"{request.base}/approvals/{approval_id}"
-        for execution, approval_id in offered.approvals_by_execution.items()
-    }
-    return await drawn.draw(request, offered.view.revision, offered.earlier, links)
+    revision, background = offered.view.revision, offered.background
+    return await drawn.draw(
+        request, revision, background.earlier, background.approvals_by_execution
+    )
 
 
 def _largest_first(offered: Offered) -> tuple[str, Decimal]:

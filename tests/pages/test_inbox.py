@@ -272,6 +272,10 @@ def test_an_update_tells_only_of_requests_that_its_reader_may_see(world, agent):
     assert "shown" not in str(world.visitor("ana").inbox(query).url)
 
 
+def place_in(path):
+    return place.read(dict(parse_qsl(urlsplit(path).query)))
+
+
 def test_the_next_request_follows_her_place_and_keeps_to_her_filter(world, agent, short_pages):
     a, b, c, d = (agent.pending(n) for n in (1, 2, 3, 4))
     world.client("other-agent").pending(5)
@@ -281,13 +285,14 @@ def test_the_next_request_follows_her_place_and_keeps_to_her_filter(world, agent
 
     for each in (c, d, a, b):
         ana.decide(each.uri, "approve")
-        here = place.read(dict(parse_qsl(urlsplit(path).query)))
         with world.operator() as tx:
-            onward = place.onward(tx, people.by_username(tx, "ana"), here, ids(each)[0])
-        path, back = onward.next_path_with(), ana.inbox(onward.place.list_path()[1:])
-        visited.append((onward.next and onward.next.approval.id, listed(back)))
+            path = place.next_path(tx, people.by_username(tx, "ana"), place_in(path), *ids(each))
+        if path:
+            back = ana.inbox(place_in(path).list_path()[1:])
+            visited.append((urlsplit(path).path.rpartition("/")[2], listed(back)))
 
-    assert visited == [(*ids(d), ids(d)), (*ids(a), ids(a, b)), (*ids(b), ids(b)), (None, [])]
+    assert visited == [(*ids(d), ids(d)), (*ids(a), ids(a, b)), (*ids(b), ids(b))]
+    assert path is None
 
 
 @pytest.mark.postgresql
