@@ -17,6 +17,7 @@ MAX_LIFETIME = 3600
 _TEXT_PARAMETERS = (
     *("scope", "login_hint", "id_token_hint", "login_hint_token", "binding_message", "user_code"),
     *("acr_values", "client_notification_token", "resource", "audience", "dpop_jkt"),
+    "sayso_renews",
 )
 _PARAMETERS = (*_TEXT_PARAMETERS, "requested_expiry", "authorization_details")
 

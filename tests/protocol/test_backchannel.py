@@ -1,6 +1,7 @@
 """CIBA §7. The cases marked with a number are modelled on the OpenID conformance suite's."""
 
 import json
+from functools import partial
 import re
 
 from joserfc import jwk
@@ -227,6 +228,16 @@ def test_signed_requests_that_are_accepted(world, agent):
         ok(send(agent, request_object(agent, **changes), client_id=agent.id))
     for expiry in ("30", 30):  # 8
         assert ok(send(agent, request_object(agent, requested_expiry=expiry)))["expires_in"] == 30
+
+
+def test_a_signed_request_can_decline_to_renew_an_expired_approval(world, agent):
+    details = ok(agent.propose(), 201)["authorization_details"]
+    asking = partial(request_object, agent, authorization_details=details)
+    world.clock.advance(ok(send(agent, asking()))["expires_in"])
+
+    assert error(send(agent, asking(sayso_renews="none"))) == (400, "expired_token")
+    assert error(send(agent, asking(), sayso_renews="none")) == INVALID
+    assert world.prompts() == 1
 
 
 def test_signed_requests_that_are_refused(world, agent):  # 10 to 25
