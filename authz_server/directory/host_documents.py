@@ -101,7 +101,7 @@ class HostDocuments:
     ) -> T:
         if url in self._cached and self._clock() < self._cached[url][0]:
             return read(self._cached[url][1])
-        _check_url(url, self._private_origins)
+        check_url(url, self._private_origins)
         await count_fetch()
         async with self._fetching.place(requester):
             unverified = await self._fetch(url)
@@ -131,7 +131,8 @@ class HostDocuments:
         return strict_json.load_object(answer.body, "The document")
 
 
-def _check_url(url: str, private_origins: Collection[str]) -> None:
+def check_url(url: str, private_origins: Collection[str]) -> None:
+    """Raise `Invalid` for a URL that is never fetched, whatever its name resolves to."""
     try:
         redirects.checked_uri(url)  # the same narrow spelling, in which the host is unambiguous
     except Invalid:

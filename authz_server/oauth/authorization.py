@@ -100,14 +100,17 @@ async def check(
 ) -> AuthorizationRequest | ErrorRedirect:
     """Check a signed-in person's request, or raise `CannotConnect`. Call it in no transaction."""
     config, query = server.config, _parsed(unverified_query)
-    redirect_uri, state = query["redirect_uri"], query.get("state")
+    client_id, redirect_uri, state = query["client_id"], query["redirect_uri"], query.get("state")
     redirect_host = redirects.host_of(redirect_uri)
-    candidates = _listing(_open_to(config, person, query), redirect_host)
-    if connections.is_document_url(query["client_id"]):
-        host = await _host_of_document(server, query["client_id"], person, audit_context, requester)
-        candidates = _trusting(config, candidates, host, redirect_host)
+    # The candidates are the resources that the request could be for. Each check narrows them.
+    candidates = _open_to(config, person, query)
+    candidates = _that_list(candidates, redirect_host)
+    if connections.is_document_url(client_id):
+        _check_document_url(config, client_id)
+        candidates = _that_trust(config, candidates, client_id, redirect_host)
+        host = await _fetch_host(server, client_id, person, audit_context, requester)
     else:
-        host, candidates = _configured_host(config, query["client_id"], candidates)
+        host, candidates = _configured_host(config, client_id, candidates)
     audit_context.client_id = host.client_id
     if not redirects.is_registered(redirect_uri, host.redirect_uris):
         raise CannotConnect("redirect_mismatch", "The redirect URI is not one of the host's own.")
@@ -178,7 +181,7 @@ def _open_to(config: Config, person: Person, query: Mapping[str, str]) -> dict[s
     return candidates
 
 
-def _listing(candidates: dict[str, Connectors], redirect_host: str) -> dict[str, Connectors]:
+def _that_list(candidates: dict[str, Connectors], redirect_host: str) -> dict[str, Connectors]:
     listing = {
         url: it
         for url, it in candidates.items()
@@ -189,16 +192,26 @@ def _listing(candidates: dict[str, Connectors], redirect_host: str) -> dict[str,
     return listing
 
 
-def _trusting(
-    config: Config, candidates: dict[str, Connectors], host: Host, redirect_host: str
+def _check_document_url(config: Config, url: str) -> None:
+    if url in config.resources_by_url:  # which is the client id of that resource
+        raise CannotConnect("unknown_host", "The client_id is the URL of a resource.")
+    try:
+        host_documents.check_url(url, config.private_callback_origins)
+    except Invalid as fault:
+        raise CannotConnect("bad_document", str(fault)) from None
+
+
+def _that_trust(
+    config: Config, candidates: dict[str, Connectors], document_url: str, redirect_host: str
 ) -> dict[str, Connectors]:
     trusting = {
         url: it
         for url, it in candidates.items()
-        if connections.trusts_document(config, it, host.client_id, redirect_host)
+        if connections.trusts_document(config, it, document_url, redirect_host)
     }
     if not trusting:
-        description = f"The host's document is at {host.publisher}, which is not in redirect_hosts."
+        publisher = redirects.host_of(document_url)
+        description = f"The host's document is at {publisher}, which is not in redirect_hosts."
         raise CannotConnect("unknown_host", description)
     return trusting
 
@@ -214,12 +227,9 @@ def _configured_host(
     return Host(client_id, name, config.clients[client_id].redirect_uris), allowed
 
 
-async def _host_of_document(
+async def _fetch_host(
     server: Server, url: str, person: Person, audit_context: AuditContext, requester: Requester
 ) -> Host:
-    if url in server.config.resources_by_url:  # which is the client id of that resource
-        raise CannotConnect("unknown_host", "The client_id is the URL of a resource.")
-
     async def count_fetch() -> None:
         fetches = host_documents.fetches_for(person.id)
         await server.transact("connection", audit_context, fetches.count, requester)

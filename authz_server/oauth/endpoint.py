@@ -118,6 +118,7 @@ class Endpoint:
     async def _handle(self, request: OAuthRequest, body: bytes) -> Object:
         try:
             if request.reader:
+                large_forms.check_sender(request.caller)
                 whole = await request.compute(lambda: _parsed(body))
                 request.form_request.payload = BasicOAuth2Payload(whole)
             return await self.handler(request)

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from authz_server.errors import OAuthError
+from authz_server.oauth.client_auth import Caller
 from authz_server.store.waiting import Requester, WorkQueue
 from sayso import body_limits
 from sayso.formats import paths
@@ -67,3 +69,10 @@ def without_bulk(path: str, body: bytes) -> bytes:
             f"{body_limits.MAX_BYTES} bytes."
         )
     return rest
+
+
+def check_sender(caller: Caller) -> None:
+    """Refuse a host's large form. A host sends no revision, and a public one has proved nothing."""
+    if caller.is_host:
+        description = f"A host's request is larger than {body_limits.MAX_BYTES} bytes."
+        raise OAuthError("invalid_request", description, status=413)

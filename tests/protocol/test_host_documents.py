@@ -86,6 +86,8 @@ def test_nothing_is_fetched_for_someone_who_could_not_connect(world, publisher, 
     assert error(host.redeem("guess")) == error(host.refresh("a.b")) == (400, "invalid_grant")
     anothers = connectors.connect(world).tokens["refresh_token"]
     assert error(host.refresh(anothers)) == (400, "invalid_grant")
+    # Anyone can pass for a public host, so its large form must not be read as a client's is.
+    assert error(host.refresh("a.b", authorization_details="x" * 300_000))[0] == 413
     assert publisher.fetched == []
 
 
@@ -103,7 +105,8 @@ def test_a_private_document_is_not_fetched_unless_its_origin_is_listed(
         lambda name, *more, **rest: real("localhost" if name == "a.test" else name, *more, **rest),
     )
     disguised = f"https://a.test:{world.sites['spare'].port}/client.json"
-    assert "resolves to a private address" in refusal_on(host.open(client_id=disguised))
+    page = host.open(client_id=disguised, redirect_uri="http://localhost/callback")
+    assert "resolves to a private address" in refusal_on(page)
     assert publisher.fetched == []
 
 
@@ -154,9 +157,10 @@ def test_a_huge_slow_redirecting_or_wrong_document_is_refused_and_not_kept(
 
 
 def test_a_strangers_document_cannot_choose_a_page_on_a_listed_host(world, monkeypatch):
-    loopback = "http://localhost/callback"
+    loopback, fetched = "http://localhost/callback", []
 
     async def published(url, *_, **__):  # in place of the network, since these names are public
+        fetched.append(url)
         document = {"client_id": url, "client_name": "Notes"}
         uris = {"redirect_uris": [REDIRECT_URI, loopback]}
         return callbacks.Answer(200, json.dumps(document | uris).encode())
@@ -166,6 +170,7 @@ def test_a_strangers_document_cannot_choose_a_page_on_a_listed_host(world, monke
     strangers = Host(world, "https://stranger.example/client.json")
 
     assert "stranger.example, which is not in redirect_hosts" in refusal_on(strangers.open())
+    assert fetched == []
     Host(world, strangers.id, loopback).connect()
     Host(world, "https://editor.example/client.json").connect()
 
