@@ -23,14 +23,23 @@ _REPORT_TIMES = range(1, local.MAX_REPORT_WITHIN + 1)
 
 async def claim(request: OAuthRequest) -> Object:
     if presented := _local_token_of_a_client(request):
-        audience, token = local.RESOURCE, presented if _holds(request, presented) else None
-        report_within = _whole_number(request, "report_within", _REPORT_TIMES)
-        report_within = report_within or local.DEFAULT_REPORT_WITHIN
-    else:
-        audience, report_within = request.resource().url, None
-        token = tokens.recognise(request.config, request.required("token"))
-    with_votes = request.form.get("votes") == "true"
+        token = presented if _holds(request, presented) else None
+        seconds = _whole_number(request, "report_within", _REPORT_TIMES)
+        report_within = seconds or local.DEFAULT_REPORT_WITHIN
+        return await _claim(request, local.RESOURCE, token, report_within=report_within)
+    resource = request.resource()
+    token = tokens.recognise(request.config, request.required("token"))
+    return await _claim(request, resource.url, token, with_votes=request.form.get("votes") == "true")
 
+
+async def _claim(
+    request: OAuthRequest,
+    audience: str,
+    token: AccessToken | None,
+    *,
+    with_votes: bool = False,
+    report_within: int | None = None,
+) -> Object:
     def decide(tx: Transaction, loaded: claiming.LoadedClaim | None) -> ClaimVerdict:
         tx.audit_context.token_id = token.id if token else None
         return claiming.claim(tx, loaded, with_votes=with_votes, report_within=report_within)

@@ -107,7 +107,8 @@ def test_its_token_is_good_only_for_its_own_client_and_key_to_claim(world, ci):
     assert error(ci.oauth("/oauth/claim", token=token)) == (400, "invalid_dpop_proof")
     assert error(ci.claim(Action({}, ci.scoped_token()))) == (400, "unauthorized_client")
     assert error(ci.claim(action, report_within="0")) == (400, "invalid_request")
-    assert ok(ci.claim(action))["active"]
+    verdict = ok(ci.claim(action, votes="true"))  # the voters' passkeys are for an API to check
+    assert verdict["active"] and "votes" not in verdict
 
 
 @pytest.mark.both_databases
