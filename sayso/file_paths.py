@@ -25,10 +25,10 @@ def has_only_names(relative: str) -> bool:
     """Return whether no segment is empty, `.` or `..`, however leniently a program reads the path.
 
     Some decode it, even twice, or fold Unicode's other dots and slashes. Some drop a segment's
-    `;parameters`, and Windows drops its final dots and spaces.
+    `;parameters` or stop at a decoded NUL, and Windows drops a segment's final dots and spaces.
     """
     read = unicodedata.normalize("NFKC", unquote(unquote(relative))).replace("\\", "/")
-    return all(re.search(r"[^.\s]", each.partition(";")[0]) for each in read.split("/"))
+    return all(re.search(r"[^.\s]", re.split("[;\0]", each)[0]) for each in read.split("/"))
 
 
 def is_under(path: object, folder: str) -> bool:

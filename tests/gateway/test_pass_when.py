@@ -45,6 +45,7 @@ def upstreams(several, pass_when=(SCRATCH, DRY_RUN)):
                 *("srv/scratch/x", "~/x", "/srv/scratch/..\\x", "/SRV/scratch/x", "", None, 7),
                 *("/srv/scratch/%2e%2e/x", "/srv/scratch/..%2Fx", "/srv/scratch/．．/x"),
                 *("/srv/scratch/..;/x", "/srv/scratch/.. ./x", ["/srv/scratch/x"]),
+                "/srv/scratch/..%00",
             )
         ),
     ],
