@@ -13,7 +13,7 @@ from sayso.errors import ConfigError
 
 # A value that is quoted as `as_env_file` and the shell do it: it's becomes 'it'"'"'s'.
 _SHELL_QUOTED = re.compile(
-    r"""^(?P<name>[\w \t]+=[ \t]*)(?P<value>'[^'\n]*'(?:"'"'[^'\n]*')*)(?=[ \t]*(?:#|$))""", re.M
+    r"""^(?P<name>[\w \t]+=[ \t]*)(?P<value>'[^']*'(?:"'"'[^']*')*)(?=[ \t]*(?:#|$))""", re.M
 )
 
 

@@ -45,7 +45,7 @@ def test_a_value_that_the_first_release_wrote_reads_the_same(read, written, valu
 
 
 @settings(max_examples=100, deadline=None, derandomize=True, database=None)
-@given(st.lists(st.text("'\"\\#$ \tné{}=" + string.digits[:1]), max_size=3))
+@given(st.lists(st.text("'\"\\#$ \t\nné{}=" + string.digits[:1]), max_size=3))
 def test_any_shell_quoted_value_is_read_back_with_or_without_a_comment(read, values):
     variables = {f"V{index}": value for index, value in enumerate(values)}
     commented = "".join(f"{name}={shlex.quote(it)} # it's\n" for name, it in variables.items())
