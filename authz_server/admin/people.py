@@ -121,7 +121,9 @@ def update(
 
 def set_disabled(config: Config, username: str, disabled: bool) -> Person:
     with transaction(config) as tx:
-        person = _named(tx, username)
+        person = _locked(tx, username)
+        if not disabled:
+            _not_erased(person)
         directory.set_disabled(tx, person.id, disabled)
         if disabled:  # so that enabling them again does not bring a connection back
             disconnecting.end_all_of_person(tx, person.id, "person-disabled")

@@ -113,6 +113,7 @@ def test_an_update_is_checked_and_brings_no_erased_person_back(world):
     assert "erased" in update(carla, "--name", "Carla")
     link = ["link", carla, "--issuer", PROVIDER, "--subject", "00u-carla"]
     assert "erased" in world.command("people", *link).stderr
+    assert "erased" in world.command("people", "enable", carla).stderr
     assert "not an e-mail address" in update("ana", "--email", "a@x.example, b@x.example")
     assert "bruno has that address too" in update("ana", "--email", "bruno@acme.example")
 
