@@ -58,7 +58,7 @@ def _check_is_this_persons(tx: Transaction, revision: Revision, person: Person) 
 
 
 def _check_names_its_host(via: Via, live: LiveConnection) -> None:
-    if via.host.model_dump() != live.connection.document.model_dump(exclude={"id"}):
+    if via != live.connection.via:
         raise _misstated("The revision's connection has another host.")
 
 

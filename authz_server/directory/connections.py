@@ -16,7 +16,7 @@ from authz_server.directory.people import Person
 from authz_server.store.prepared import Pending, Prepared
 from authz_server.store.tables import connections, disabled_clients
 from authz_server.store.transaction import Transaction
-from sayso.formats.connections import ConnectionDocument
+from sayso.formats.revision import Host, Via
 from sayso.formats.strict_json import Object
 
 CODE_LIFETIME = 60
@@ -46,13 +46,13 @@ class Connection:
         return redirects.host_of(self.redirect_uri)
 
     @property
-    def document(self) -> ConnectionDocument:
-        return ConnectionDocument(
-            id=self.id,
-            client_id=self.client_id,
-            name=self.host_name,
-            redirect_host=self.redirect_host,
-        )
+    def host(self) -> Host:
+        return Host(client_id=self.client_id, name=self.host_name, redirect_host=self.redirect_host)
+
+    @property
+    def via(self) -> Via:
+        """The connection as introspection and a revision state it."""
+        return Via(id=self.id, host=self.host)
 
     @property
     def audit_facts(self) -> Object:

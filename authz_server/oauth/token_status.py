@@ -55,7 +55,7 @@ async def _introspect_connector_token(request: OAuthRequest, token: AccessToken)
             tenant=live.person.tenant,
             scope=" ".join(each for each in live.scopes if each in token.scopes),
             executor=live.connectors.executor,
-            connection=live.connection.document,
+            connection=live.connection.via,
         )
         return described(token) | answer.to_json()
 

@@ -8,6 +8,7 @@ from typing import Literal
 
 from sayso.formats import paths
 from sayso.formats.documents import Document
+from sayso.formats.revision import Via
 
 # These two claims make a token a connector token.
 KIND_CLAIM = "sayso_kind"
@@ -20,15 +21,6 @@ RESOURCES_MEMBER = "protected_resources"
 _CALLER_PREFIX = "connector:"  # the id of a configured client cannot hold a colon
 
 
-class ConnectionDocument(Document):
-    """A connection and its host."""
-
-    id: str
-    client_id: str  # the URL of the host's metadata document, or a configured client's id
-    name: str  # with a metadata document, this is what the host calls itself
-    redirect_host: str
-
-
 class ActiveConnectorToken(Document):
     """What introspection says of a connector token that is active, beside the token's claims."""
 
@@ -37,7 +29,7 @@ class ActiveConnectorToken(Document):
     tenant: str
     scope: str  # the part of the token's scope that is still allowed
     executor: str
-    connection: ConnectionDocument
+    connection: Via  # which the resource copies into each revision that the host proposes
 
 
 def audience_at(resource: str) -> str:

@@ -39,7 +39,7 @@ def test_a_code_gives_a_connector_token_for_that_person_and_resource(world, host
     assert part_of(host.token).items() >= expected.items()
     named = {"client_id": HOST, "name": "Editor", "redirect_host": "editor.example"}
     expected |= {"active": True, "scope": " ".join(SCOPES), "executor": connectors.EXECUTOR}
-    expected |= {"connection": {"id": host.connection_id, **named}}
+    expected |= {"connection": {"id": host.connection_id, "host": named}}
     assert host.introspected().items() >= expected.items()
 
     rows = [it for it in world.audit("server") if it["object_id"] == host.connection_id]

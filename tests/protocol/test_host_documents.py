@@ -68,7 +68,7 @@ def signing(world, url, key, **claims):
 
 def test_a_public_host_connects_and_its_document_is_fetched_once_a_minute(world, publisher, host):
     named = {"client_id": publisher.url, "name": "Notes", "redirect_host": "editor.example"}
-    assert host.connect().introspected()["connection"].items() >= named.items()
+    assert host.connect().introspected()["connection"]["host"] == named
     assert "not one of the host" in refusal_on(host.open(redirect_uri=f"{REDIRECT_URI}x"))
 
     publisher.publish(client_name="Renamed")

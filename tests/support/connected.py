@@ -17,11 +17,10 @@ class Executor:
     def members(self, host):
         """Return the members that a guard writes for a call through the host's connection."""
         found = host.introspected()
-        named = dict(found["connection"])
         return {
             "proposed_by": f"connector:{found['sub']}",
             "on_behalf_of": {"iss": self.world.issuer, "sub": found["sub"]},
-            "connection": {"id": named.pop("id"), "host": named},
+            "connection": found["connection"],
         }
 
     def proposal(self, host, **changes):

@@ -19,8 +19,7 @@ class Connector:
 
     @classmethod
     def of_token(cls, active: ActiveConnectorToken) -> Self:
-        host = active.connection.model_dump(exclude={"id"})
-        return cls({"id": active.connection.id, "host": host}, active.executor)
+        return cls(active.connection.model_dump(), active.executor)
 
     @classmethod
     def of_revision(cls, revision: Revision) -> Self | None:
