@@ -40,6 +40,7 @@ from sayso.settings import (
 )
 
 PERSON_ID_KIND = "person"
+DEFAULT_SIGNING_KEY = "keys/server.jwk"
 
 
 def _public_key(value: Any, info: ValidationInfo) -> keys.PublicKey:
@@ -156,7 +157,7 @@ class Config(Section):
     database_connections: Annotated[int, Field(ge=2, le=1000)] = 16
     signing_keys: Annotated[
         list[Annotated[keys.SigningKey, PlainValidator(_signing_key)]],
-        Field(default=["keys/server.jwk"], validate_default=True, min_length=1, max_length=8),
+        Field(default=[DEFAULT_SIGNING_KEY], validate_default=True, min_length=1, max_length=8),
     ]
     retired_keys: RetiredKeys = []
     listen: Address | None = None
@@ -349,7 +350,7 @@ def load(path: Path, environment: Mapping[str, str] = os.environ) -> Config:
 
 
 def read(path: Path) -> dict[str, Any]:
-    """Parse a TOML file. `made_by` is the command to suggest if there is none."""
+    """Parse sayso.toml, without checking it or loading its keys."""
     return read_toml(path, made_by="sayso init")
 
 

@@ -97,16 +97,8 @@ def _lock_expire_or_revoke(tx: Transaction, id_or_link: str) -> Approval:
 def _facts(tx: Transaction, approval: Approval) -> Object:
     revision = revision_of(tx, approval)
     progress = evaluate(approval, votes_on(tx, approval), tx.now)
-    standing = (
-        "id",
-        "state",
-        "stopped",
-        "changes_requested",
-        "reason",
-        "reported_reason",
-        "comment",
-    )
-    own = (*standing, "tenant", "client_id", "resource", "type")
+    outcome = ("state", "stopped", "changes_requested", "reason", "reported_reason", "comment")
+    own = ("id", *outcome, "tenant", "client_id", "resource", "type")
     rule = ("role", "votes_needed", "fingerprint", "execution_id")
     return {
         **{name: getattr(approval, name) for name in own},

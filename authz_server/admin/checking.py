@@ -11,7 +11,7 @@ from authz_server import config as configuration
 from authz_server.admin import checking_hosts, operating
 from authz_server.approvals import connected
 from authz_server.config import Config
-from authz_server.directory import connections, passkeys, people
+from authz_server.directory import passkeys, people
 from authz_server.policy import review, staffing
 from authz_server.policy.rules import Rule, Step
 from authz_server.store.transaction import Transaction
@@ -34,7 +34,7 @@ def _of_the_rules(config: Config) -> Iterator[str]:
 
 
 def _of_the_key_files(path: Path) -> Iterator[str]:
-    for each in configuration.read(path).get("signing_keys", ["keys/server.jwk"]):
+    for each in configuration.read(path).get("signing_keys", [configuration.DEFAULT_SIGNING_KEY]):
         if (
             os.name == "posix"
             and not each.startswith("env:")
@@ -56,36 +56,9 @@ def _of_the_people(config: Config) -> Iterator[str]:
                 for (number, rule), tenant in product(enumerate(action.rules, 1), sorted(tenants)):
                     for shortage in _shortages(tx, rule, tenant, enrolled):
                         yield f"types.{name}: rule {number} {shortage}"
-            yield from _of_the_connectors(tx)
             yield from checking_hosts.warnings(tx)
     except (ConfigError, DBAPIError) as fault:
         yield f"the people were not checked. {cause_of(fault).rstrip('.')}"
-
-
-def _of_the_connectors(tx: Transaction) -> Iterator[str]:
-    for url in tx.config.connectors:
-        for name, number, usernames in rules_with_nobody_else(tx, url):
-            yield (
-                f"types.{name}: rule {number} cannot be met for what "
-                f"{' or '.join(usernames)} proposes through a "
-                f"connection, since nobody approves their own request under a role. "
-                f"{connected.HOW_TO_WORK_ALONE}"
-            )
-
-
-def rules_with_nobody_else(tx: Transaction, url: str) -> Iterator[tuple[str, int, list[str]]]:
-    """Yield a type, a rule's number, and the people whose hosts nobody could approve under it.
-
-    `url` is a resource that has connectors. Under a role, nobody approves their own request.
-    """
-    config, connectors = tx.config, tx.config.connectors[url]
-    tenant = config.clients[connectors.executor].tenant
-    holders = people.with_role(tx, tenant, connectors.role)
-    may_connect = [it for it in holders if connections.may_connect(config, connectors, it)]
-    for name in config.resources_by_url[url].types:
-        for number, rule in enumerate(config.types[name].rules, 1):
-            if needed := connected.indispensable(tx, rule, tenant, may_connect):
-                yield name, number, sorted(it.username for it in needed)
 
 
 def _shortages(

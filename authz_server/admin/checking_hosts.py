@@ -1,4 +1,4 @@
-"""The warnings of `sayso check` about hosts that cannot connect, and connections that would end."""
+"""The warnings of `sayso check` about hosts: who can connect, and who approves for them."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from authz_server.store.transaction import Transaction
 
 
 def warnings(tx: Transaction) -> Iterator[str]:
+    yield from _of_the_rules(tx)
     yield from _of_the_redirects(tx.config)
     yield from _of_the_roles(tx)
     yield from _of_the_executors(tx)
@@ -51,3 +52,29 @@ def _of_the_executors(tx: Transaction) -> Iterator[str]:
         for type_name in offered:
             if resource.url not in config.resources_for(config.clients[executor], type_name):
                 yield f"{where}: hosts may propose {type_name}, which the types of {executor} lack"
+
+
+def _of_the_rules(tx: Transaction) -> Iterator[str]:
+    for url in tx.config.connectors:
+        for name, number, usernames in rules_with_nobody_else(tx, url):
+            yield (
+                f"types.{name}: rule {number} cannot be met for what "
+                f"{' or '.join(usernames)} proposes through a "
+                f"connection, since nobody approves their own request under a role. "
+                f"{connected.HOW_TO_WORK_ALONE}"
+            )
+
+
+def rules_with_nobody_else(tx: Transaction, url: str) -> Iterator[tuple[str, int, list[str]]]:
+    """Yield a type, a rule's number, and the people whose hosts nobody could approve under it.
+
+    `url` is a resource that has connectors. Under a role, nobody approves their own request.
+    """
+    config, connectors = tx.config, tx.config.connectors[url]
+    tenant = config.clients[connectors.executor].tenant
+    holders = people.with_role(tx, tenant, connectors.role)
+    may_connect = [it for it in holders if connections.may_connect(config, connectors, it)]
+    for name in config.resources_by_url[url].types:
+        for number, rule in enumerate(config.types[name].rules, 1):
+            if needed := connected.indispensable(tx, rule, tenant, may_connect):
+                yield name, number, sorted(it.username for it in needed)

@@ -46,6 +46,13 @@ def by_username_or_id(tx: Transaction, name: str) -> Person | None:
     return people.by_username(tx, name) or people.by_id(tx, name) if name.isprintable() else None
 
 
+def named(tx: Transaction, name: str) -> Person:
+    """Return the person who has this username or id, or raise `Invalid`."""
+    if person := by_username_or_id(tx, name):
+        return person
+    raise nobody_called(name)
+
+
 def nobody_called(name: str) -> Invalid:
     return Invalid(f"There is nobody called {name!r}. See `sayso people list`.")
 

@@ -20,7 +20,7 @@ _WHY = "operator"
 def listing(config: Config, username: str | None) -> list[Object]:
     """Return the open connections of one person, or of everyone, from the newest."""
     with transaction(config, writes=False) as tx:
-        found = connections.list_for(tx, _named(tx, username).id if username else None)
+        found = connections.list_for(tx, choosing.named(tx, username).id if username else None)
         persons = people.with_ids(tx, (each.person_id for each in found))
         return [_described(tx, each, persons[each.person_id]) for each in found]
 
@@ -36,20 +36,14 @@ def end(config: Config, connection_id: str) -> int:
 def end_all_of(config: Config, username: str) -> int:
     """End every connection of a person, and return how many approvals that revoked."""
     with transaction(config) as tx:
-        return disconnecting.end_all_of_person(tx, _named(tx, username).id, _WHY)
+        return disconnecting.end_all_of_person(tx, choosing.named(tx, username).id, _WHY)
 
 
 def resume(config: Config, username: str) -> Person:
     """Lift the pause on a person's connections, and end their run of denials."""
     with transaction(config) as tx:
-        fatigue.resume_connections(tx, person := _named(tx, username))
+        fatigue.resume_connections(tx, person := choosing.named(tx, username))
         return person
-
-
-def _named(tx: Transaction, name: str) -> Person:
-    if person := choosing.by_username_or_id(tx, name):
-        return person
-    raise choosing.nobody_called(name)
 
 
 def _described(tx: Transaction, connection: Connection, person: Person) -> Object:

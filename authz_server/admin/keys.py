@@ -19,7 +19,7 @@ from sayso.formats.keys import PublicKey
 from sayso.oauth_client import client_options, json_of
 
 PUBLISHED_FOR = 60  # the key set's max-age
-_DEFAULT = ["keys/server.jwk"]
+_DEFAULT = [configuration.DEFAULT_SIGNING_KEY]
 RELOAD = "Reload every replica (SIGHUP)"
 
 

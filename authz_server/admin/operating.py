@@ -30,10 +30,8 @@ def environment_for(path: Path) -> Mapping[str, str]:
 
 
 @contextmanager
-def transaction(
-    config: Config, *, writes: bool = True, commits: bool = True
-) -> Iterator[Transaction]:
+def transaction(config: Config, *, writes: bool = True) -> Iterator[Transaction]:
     """Open an operator's transaction, after checking that the database has been migrated."""
     database.check_is_current(config.database)
-    with operator_transaction(config, time.time, writes=writes, commits=commits) as tx:
+    with operator_transaction(config, time.time, writes=writes) as tx:
         yield tx

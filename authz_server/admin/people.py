@@ -100,7 +100,7 @@ def change_roles(
             kept = {**grants, **dict.fromkeys(added, until)}
             grants = {role: end for role, end in kept.items() if role not in removed}
             directory.set_grants(tx, person.id, grants)
-        return _described(tx, _named(tx, username), grants)
+        return _described(tx, choosing.named(tx, username), grants)
 
 
 def update(
@@ -116,7 +116,7 @@ def update(
             for other in finding.cards(tx, person.tenant) if address else ():
                 if other.id != person.id and address in other.addresses:
                     warn(f"{other.username} has that address too")
-        return _named(tx, username)
+        return choosing.named(tx, username)
 
 
 def set_disabled(config: Config, username: str, disabled: bool) -> Person:
@@ -133,7 +133,7 @@ def set_disabled(config: Config, username: str, disabled: bool) -> Person:
 def reset(config: Config, username: str) -> tuple[int, str]:
     """Reset the person's credentials, and return the number of voided votes and an invitation."""
     with transaction(config) as tx:
-        person = _named(tx, username)
+        person = choosing.named(tx, username)
         return resetting.reset_and_revoke(tx, person.id), enrolling.invite(tx, person.id)
 
 
@@ -145,7 +145,7 @@ def link(config: Config, username: str, issuer: str, subject: str, *, move: bool
     choosing.check_identity(issuer, subject)
     with transaction(config) as tx:
         locks.lock(tx.db, "identity", issuer, subject)  # as a sign-in with it does
-        person = _not_erased(_named(tx, username))
+        person = _not_erased(choosing.named(tx, username))
         if not (holder := directory.by_identity(tx, issuer, subject)):
             directory.link(tx, person.id, issuer, subject)
             return person
@@ -162,7 +162,7 @@ def link(config: Config, username: str, issuer: str, subject: str, *, move: bool
 
 def erase(config: Config, username: str) -> Person:
     with transaction(config) as tx:
-        person = _named(tx, username)
+        person = choosing.named(tx, username)
         directory.lock_with_duplicates(tx, person.id)
         # This comes first. A new username locks the person's row against foreign keys, and a
         # refresh that holds its connection's lock needs that row.
@@ -199,19 +199,12 @@ def _keys_of_their_own(tx: Transaction, person: Person) -> frozenset[str]:
 
 def usernames(config: Config, ids: Collection[str | None]) -> dict[str, str]:
     with transaction(config, writes=False) as tx:
-        found = (directory.by_id(tx, each) for each in ids if each)
-        return {person.id: person.username for person in found if person}
-
-
-def _named(tx: Transaction, name: str) -> Person:
-    if person := choosing.by_username_or_id(tx, name):
-        return person
-    raise choosing.nobody_called(name)
+        return {it.id: it.username for it in directory.with_ids(tx, ids).values()}
 
 
 def _locked(tx: Transaction, name: str) -> Person:
-    directory.lock(tx, _named(tx, name).id)
-    return _named(tx, name)
+    directory.lock(tx, choosing.named(tx, name).id)
+    return choosing.named(tx, name)
 
 
 def _not_erased(person: Person) -> Person:

@@ -72,16 +72,14 @@ async def bc_authorize(request: OAuthRequest) -> Object:
     stated = await request.compute(lambda: details.read(request, client, form, given.target))
     if isinstance(stated, Statement):
         return (await _ask_for_local(request, client, given, stated)).to_json()
-    return (await _ask(request, client, given, *stated)).to_json()
+    return (await _ask(request, client, given, stated)).to_json()
 
 
 async def _ask(
-    request: OAuthRequest,
-    client: Client,
-    given: _Parameters,
-    from_details: Revision | None,
-    signed: str | None,
+    request: OAuthRequest, client: Client, given: _Parameters, described: details.Described | None
 ) -> BackchannelResponse:
+    from_details, signed = described or (None, None)
+
     def load(tx: Transaction) -> _Loaded:
         named = given.hint.queue_lookup(tx, client.tenant)
         loaded = asking.lock_and_load(tx, from_details) if from_details else None

@@ -1,6 +1,7 @@
 """Turning a request's `authorization_details` (RFC 9396) into the revision that a person sees."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from authz_server.approvals.local_asking import Statement
 from authz_server.config import Client, Config, Resource
@@ -21,15 +22,19 @@ from sayso.ids import new_id
 _ATTESTED_FIELDS = {"type", "locations", "identifier", "revision", "fingerprint", "signed_revision"}
 
 
+class Described(NamedTuple):
+    """What the details of a type that belongs to a resource come to."""
+
+    revision: Revision
+    signed: str | None  # the resource's JWT of an attested revision, and None for a declared one
+
+
 def read(
     request: OAuthRequest, client: Client, form: Mapping[str, str], target: str | None
-) -> Statement | tuple[Revision | None, str | None]:
-    """Return the revision if there are details, and the resource's signature if it is attested.
-
-    A local type gives its client's statement instead.
-    """
+) -> Described | Statement | None:
+    """Check the details. A local type gives its client's statement, and a sign-in has none."""
     if not (entry := parameters.details(form)):
-        return None, None
+        return None
     with refusing_as("invalid_authorization_details"):
         if entry["type"] in request.config.local_types_for(client):
             return _local(request, client, entry, target)
@@ -40,14 +45,13 @@ def read(
         if "statement" in entry and not action.declared:
             raise Invalid("The type is not local, so its API must sign the revision.")
         if action.declared:
-            return _declared(
-                request, client, action, entry, _located(entry, resources, target)
-            ), None
+            resource = _located(entry, resources, target)
+            return Described(_declared(request, client, action, entry, resource), signed=None)
         revision = _attested(request, entry, resources)
         if (revision.executor, revision.tenant) != (request.caller.id, client.tenant):
             raise Invalid("The revision is for another client to execute.")
     parameters.choose_target(target, [revision.resource])
-    return revision, entry["signed_revision"]
+    return Described(revision, entry["signed_revision"])
 
 
 def _attested(request: OAuthRequest, entry: Object, resources: dict[str, Resource]) -> Revision:

@@ -29,7 +29,9 @@ async def claim(request: OAuthRequest) -> Object:
         return await _claim(request, local.RESOURCE, token, report_within=report_within)
     resource = request.resource()
     token = tokens.recognise(request.config, request.required("token"))
-    return await _claim(request, resource.url, token, with_votes=request.form.get("votes") == "true")
+    return await _claim(
+        request, resource.url, token, with_votes=request.form.get("votes") == "true"
+    )
 
 
 async def _claim(

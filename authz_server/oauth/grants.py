@@ -30,8 +30,8 @@ async def token(authenticator: Authenticator, request: OAuthRequest) -> Object:
     except UnsupportedGrantTypeError:
         grant = None
     if not isinstance(grant, _Grant | host_grants.HostGrant):
-        supported = " and ".join(each.GRANT_TYPE for each in offered(request.config))
-        raise OAuthError("unsupported_grant_type", f"The grant types are {supported}.")
+        supported = ", ".join(each.GRANT_TYPE for each in offered(request.config))
+        raise OAuthError("unsupported_grant_type", f"The grant types are: {supported}.")
     return await grant.respond(request)
 
 

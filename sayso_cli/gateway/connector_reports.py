@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
 
-from authz_server.admin import checking, operating
+from authz_server.admin import checking_hosts, operating
 from sayso import ConfigError
 from sayso.formats import connections
 from sayso.gateway.config import Config
@@ -73,7 +73,9 @@ def _nobody_to_approve(config: Config, types: Sequence[str]) -> Iterator[str]:
         return
     try:
         with operating.transaction(server, writes=False) as tx:
-            found = [it for it in checking.rules_with_nobody_else(tx, config.url) if it[0] in types]
+            found = [
+                it for it in checking_hosts.rules_with_nobody_else(tx, config.url) if it[0] in types
+            ]
     except (ConfigError, DBAPIError) as fault:
         yield f"It was not checked that each rule has somebody to approve. {cause_of(fault)}"
         return

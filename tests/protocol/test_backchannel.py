@@ -1,8 +1,8 @@
 """CIBA §7. The cases marked with a number are modelled on the OpenID conformance suite's."""
 
 import json
-from functools import partial
 import re
+from functools import partial
 
 from joserfc import jwk
 
