@@ -11,6 +11,7 @@ from sayso.agent.agent import internals_of
 from sayso.agent.api_client import JOIN_DENIED
 from sayso.agent.flow import Flow
 from sayso.agent.outcome import (
+    APPROVED,
     TOO_MANY_RUNNING,
     is_limit_on_calls,
     is_pause,
@@ -184,7 +185,7 @@ def _unless_limited(looking: Exchange[T]) -> Exchange[T | None]:
 
 
 def _waiting_details(call: ToolCall, outcome: Outcome) -> dict[str, Any] | None:
-    if outcome.status != "pending" or outcome.reason == "approved":
+    if outcome.status != "pending" or outcome.reason == APPROVED:
         return None
     return {
         "action": call.name,

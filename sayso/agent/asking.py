@@ -69,16 +69,17 @@ def is_undecided(answer: Answer) -> bool:
     return answer.code in ("authorization_pending", "slow_down")
 
 
-def pending(cause: str) -> Outcome:
-    return Outcome(status="pending", detail=f"{cause} Run this again, with the same key, to go on.")
+def pending(cause: str, reason: str | None = None) -> Outcome:
+    detail = f"{cause} Run this again, with the same key, to go on."
+    return Outcome(status="pending", detail=detail, reason=reason)
 
 
 def pending_if_over_limit(error: AgentError) -> Outcome | None:
     """Return `pending` if an ask failed only because the limit on prompts is full for now."""
     if not (seconds := seconds_until_under_limit(error)):
         return None
-    outcome = pending(f"Too many prompts, so nobody can be asked for {seconds} seconds.")
-    return replace(outcome, reason=PROMPT_LIMIT, retry_after=seconds)
+    cause = f"Too many prompts, so nobody can be asked for {seconds} seconds."
+    return replace(pending(cause, PROMPT_LIMIT), retry_after=seconds)
 
 
 def changes_requested(comment: str | None) -> Outcome:

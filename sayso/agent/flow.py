@@ -21,8 +21,11 @@ from typing import Any
 from sayso.agent import asking, proposer, running
 from sayso.agent.api_client import ApiClient, bound_token
 from sayso.agent.outcome import (
+    APPROVED,
+    DECIDED,
     RUNNING,
     TOO_MANY_RUNNING,
+    UNASKED,
     AgentError,
     Outcome,
 )
@@ -216,13 +219,13 @@ class Flow:
             if not answer.ok:
                 return _refused_proposal(answer)
             if answer.status == 204:  # a gateway would have executed it, and we may not yet
-                return replace(asking.pending("It needs no approval."), reason="approved")
+                return asking.pending("It needs no approval.", APPROVED)
             proposal = answer.read(ProposalForAgent)
             self.has_made_revision |= answer.has_created
 
             if self._is_another(proposal.executor):
                 return (yield from self._follow_executor(proposal, is_new=answer.has_created))
-            if outcome := self._outcome_if_corrected(proposal) or _outcome_if_ended(proposal):
+            if outcome := self._outcome_if_over(proposal):
                 has_passed_now = answer.has_created and bool(
                     proposal.execution and proposal.execution.passed
                 )
@@ -249,11 +252,12 @@ class Flow:
                 (yield from self._api.withdraw(self._action, proposal.id)).expect_ok()
             raise proposer.hints_refused()
         while True:
-            if outcome := self._outcome_if_corrected(proposal) or _outcome_if_ended(proposal):
+            if outcome := self._outcome_if_over(proposal):
                 outcome = replace(outcome, is_repeat=outcome.is_repeat and not was_open)
                 is_executors_turn = proposal.status == ProposalStatus.EXECUTING
             else:
-                outcome, is_executors_turn = yield from proposer.standing(self._api, proposal)
+                outcome = yield from proposer.standing(self._api, proposal)
+                is_executors_turn = outcome.reason in (UNASKED, DECIDED)
             if outcome.status != "pending" and not is_executors_turn:
                 return _with_proposal(outcome, proposal)
             quick = next(quick_pauses, None) if is_executors_turn else None
@@ -262,12 +266,12 @@ class Flow:
             yield pause
             proposal = (yield from self._api.read(self._action, proposal.id)).read(ProposalForAgent)
 
-    def _outcome_if_corrected(self, proposal: ProposalForAgent) -> Outcome | None:
-        """Refuse if another call has corrected the proposal since this flow began to follow it."""
+    def _outcome_if_over(self, proposal: ProposalForAgent) -> Outcome | None:
+        """Return how the proposal ended. For this flow, another call's correction ends it too."""
         if self._corrections is None:
             self._corrections = proposal.corrections
         if proposal.corrections == self._corrections:
-            return None
+            return _outcome_if_ended(proposal)
         refusal = Problem("already-corrected")
         return Outcome(status="refused", detail=str(refusal), reason=refusal.name)
 
@@ -289,9 +293,7 @@ class Flow:
         elif not polled.ok:
             outcome = asking.refused(polled)
         elif not self._executes:
-            outcome = _with_comment(
-                replace(asking.pending("It is approved."), reason="approved"), polled
-            )
+            outcome = _with_comment(asking.pending("It is approved.", APPROVED), polled)
         else:
             outcome = yield from self._execute(proposal, bound_token(polled.body))  # step 4
             outcome = _with_comment(outcome, polled)

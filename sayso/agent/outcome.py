@@ -11,10 +11,13 @@ from sayso.formats.problems import CATALOGUE
 
 # Reasons of the agent's own. The others are the server's and the API's.
 ALREADY_RUN = "already_run"  # another call has claimed this approval of a local type
+APPROVED = "approved"  # nothing keeps it from being executed, but this flow was told not to
 CHANGES_REQUESTED = "changes_requested"
+DECIDED = "decided"  # its executor has yet to act on a decision
 PROMPT_LIMIT = "prompt_limit"
 PASSED = "passed"  # a gateway sent it with no approval
 RUNNING = "running"
+UNASKED = "unasked"  # its executor has yet to ask a person
 
 TOO_MANY_RUNNING = "too-many-running"
 
@@ -39,6 +42,13 @@ _ADVICE_TO_KEEP = (
     *("changes-not-requested", "already-corrected"),
 )
 _ADVICE_TO_RETRY = re.compile(r" (Try again|Ask again)\b[^.]*\.")
+_WHY_EXECUTOR_WAITS = {
+    UNASKED: "Nobody has been asked yet, and nothing has been done. The executor, which is the "
+    "program that asks a person, has not taken this up. It may be down or disabled, or this caller "
+    "may be paused or at its limit on prompts. Tell the user that.",
+    DECIDED: "A person has decided, and nothing has been done yet. The executor, which is the "
+    "program that carries it out, may be down. If this lasts, tell the user.",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +71,7 @@ class Outcome:
     - `pending`: a person has not decided. Show them `approval_uri` and `binding_code`.
       With `retry_after`, nobody has been asked yet: run it again after that many seconds.
       With the reason `running`, a gateway has sent it, and it has not ended: wait again.
+      With `unasked` or `decided`, it waits for the action's executor to ask, or to act.
     - `done`: it was executed, once. See `result`. With the reason `passed`, it needed no approval.
     - `refused`: it was not executed. `reason` says why. After `changes_requested`, run the
       corrected arguments with a new key and `revises=proposal_id`.
@@ -119,6 +130,8 @@ class Outcome:
     def _why_to_wait(self) -> str:
         if self.reason in (RUNNING, TOO_MANY_RUNNING):
             return f"Wait. {self.detail}{comment_for_model(self)} Do not try another way."
+        if self.reason in _WHY_EXECUTOR_WAITS:
+            return f"Wait. {_WHY_EXECUTOR_WAITS[self.reason]} Do not try another way."
         if self.retry_after:
             return (
                 "Wait. Too many approvals were asked for at once, and nothing has been done yet. "

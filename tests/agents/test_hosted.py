@@ -53,6 +53,7 @@ def test_the_model_is_told_when_the_executor_is_down(world, ana, monkeypatch):
     monkeypatch.setattr(server, "LONGEST_WAIT", 0)
     hurry(monkeypatch, executor_is_up=False)
     unasked = ana.call("purchase", order_of())
+    assert unasked["reason"] == "unasked"
     assert "Nobody has been asked" in unasked["detail"] and "may be down" in unasked["detail"]
 
     executor = world.client(connectors.EXECUTOR)

@@ -7,7 +7,7 @@ import re
 import pytest
 from starlette.responses import RedirectResponse
 
-from sayso.agent import pings
+from sayso.agent import asking, pings
 from sayso.agent.agent import internals_of
 from sayso.formats.documents import ProposalForAgent
 from tests.support import ROOT, chains, typescript
@@ -118,10 +118,17 @@ def test_a_proposer_follows_its_executor(world, ts):
     adopt(world, {"executor": "catalog-feed"})
     assert buy(ts, message="Hurry")["reason"] == "invalid-request"
     proposal_id = world.client("restock-agent").propose().json()["id"]
+
+    def waits_for_executor(reason):
+        told, in_python = ts("resume", "purchase", proposal_id), asking.pending("", reason)
+        return (told["reason"], told["text"]) == (reason, in_python.for_model())
+
+    assert waits_for_executor("unasked")
     asked = ts("resume", "purchase", proposal_id, client="catalog-feed")
 
     assert ts("resume", "purchase", proposal_id) == asked
     decide(world, asked)
+    assert waits_for_executor("decided")
     assert ts("resume", "purchase", proposal_id, client="catalog-feed")["status"] == "done"
     assert ts("resume", "purchase", proposal_id)["isRepeat"]
 

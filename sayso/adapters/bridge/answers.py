@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from mcp_types import CallToolResult, TextContent
 
-from sayso.agent import AgentError, Offer, Outcome, proposer
+from sayso.agent import AgentError, Offer, Outcome
 from sayso.agent.outcome import comment_for_model
 from sayso.formats import mcp_results
 from sayso.formats.documents import REPEAT_AFTER
@@ -23,17 +23,6 @@ _HAD_ENDED: dict[Request, str] = {
     "wait": "This is the answer of the call that you were waiting for. Waiting ran nothing more.",
     "cancel": "Not taken back. The call had already been made, and what follows is its answer.",
 }
-
-
-_UNASKED = (
-    "Wait. Nobody has been asked yet, and nothing has been done. The executor, which is the "
-    "program that asks a person, has not taken this up. It may be down or disabled, or this "
-    "caller may be paused or at its limit on prompts. Tell the user that. Do not try another way."
-)
-_NOT_CARRIED_OUT = (
-    "Wait. A person has decided, and nothing has been done yet. The executor, which is the program "
-    "that carries it out, may be down. If this lasts, tell the user. Do not try another way."
-)
 
 
 def of_outcome(action: str, outcome: Outcome, request: Request) -> CallToolResult:
@@ -52,10 +41,6 @@ def in_words(action: str, outcome: Outcome) -> str:
     said, proposal_id = outcome.for_model(), outcome.proposal_id
     if outcome.status != "pending":
         return said
-    if proposer.is_unasked(outcome):
-        said = _UNASKED
-    elif proposer.is_decided(outcome):
-        said = _NOT_CARRIED_OUT
     return f'{said}\nThen call sayso_wait with tool "{action}" and proposal_id "{proposal_id}".'
 
 

@@ -8,8 +8,9 @@ from mcp.server.subscriptions import InMemorySubscriptionBus
 from sayso.adapters.bridge import answers, elicitation, server
 from sayso.adapters.bridge.calls import Call, Calls, Result, Waits
 from sayso.adapters.bridge.tool_list import ToolList
-from sayso.agent import AsyncAgent, Offer, Outcome, proposer
+from sayso.agent import AsyncAgent, Offer, Outcome
 from sayso.agent.agent import internals_of
+from sayso.agent.outcome import UNASKED
 
 MORE_LOOKS_FOR_LINK = 3  # each lasts as long as the flow's quick pauses
 
@@ -49,7 +50,7 @@ class _ElicitingCalls(Calls):
     async def _once_asked(self, call: Call, outcome: Outcome) -> Outcome:
         """Give a slow executor some more time to ask, before the model is told of it."""
         for _ in range(MORE_LOOKS_FOR_LINK if self._waits.in_wait else 0):
-            if not proposer.is_unasked(outcome):
+            if outcome.reason != UNASKED:
                 break
             outcome = await self._resume(call.params.name, str(outcome.proposal_id), 0, call)
         return outcome

@@ -52,8 +52,9 @@ export function isUndecided({ code }: Answer): boolean {
   return code === "authorization_pending" || code === "slow_down";
 }
 
-export function pending(cause: string): Standing {
-  return { status: "pending", detail: `${cause} Run this again, with the same key, to go on.` };
+export function pending(cause: string, reason?: string): Standing {
+  const detail = `${cause} Run this again, with the same key, to go on.`;
+  return { status: "pending", detail, ...(reason && { reason }) };
 }
 
 /** Returns `pending` if an ask failed only because the limit on prompts is full, or rethrows. */
@@ -61,7 +62,7 @@ export function pendingIfOverLimit(error: unknown): Standing {
   const retryAfter = error instanceof AgentError && secondsUntilUnderLimit(error);
   if (!retryAfter) throw error;
   const cause = `Too many prompts, so nobody can be asked for ${retryAfter} seconds.`;
-  return { ...pending(cause), reason: "prompt_limit", retryAfter };
+  return { ...pending(cause, "prompt_limit"), retryAfter };
 }
 
 export function changesRequested(comment?: string): Standing {

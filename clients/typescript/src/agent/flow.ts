@@ -178,8 +178,7 @@ export class Flow {
     const answer = await getProposal(proposalId); // step 1
     if (!answer.ok) return refusedProposal(answer);
     // A gateway would have executed it, and we may not yet.
-    if (answer.status === 204)
-      return { ...asking.pending("It needs no approval."), reason: "approved" };
+    if (answer.status === 204) return asking.pending("It needs no approval.", "approved");
     const proposal = answer.read(Proposal);
 
     if (this.#isAnother(proposal.executor))
@@ -213,8 +212,7 @@ export class Flow {
       return { ...asking.pending("A person has been asked."), ...link };
     if (!polled.ok) return { ...asking.refused(polled), ...link };
     const { access_token: token, comment } = polled.read(Token);
-    if (!this.#executes)
-      return { ...asking.pending("It is approved."), reason: "approved", ...link };
+    if (!this.#executes) return { ...asking.pending("It is approved.", "approved"), ...link };
 
     const standing = await this.#execute(proposal, token); // step 4
     // Beside a revocation, an approver's "Go ahead" would pass for the words of the revoker.
@@ -280,12 +278,12 @@ export class Flow {
     let proposal = first;
     while (true) {
       const ended = this.#standingIfOver(proposal);
-      const { standing, isExecutorsTurn } = ended
-        ? {
-            standing: { ...ended, isRepeat: ended.isRepeat && !isOpen(first) },
-            isExecutorsTurn: proposal.status === "executing",
-          }
-        : await proposer.look(this.#api, proposal);
+      const standing = ended
+        ? { ...ended, isRepeat: ended.isRepeat && !isOpen(first) }
+        : await proposer.standing(this.#api, proposal);
+      const isExecutorsTurn = ended
+        ? proposal.status === "executing"
+        : standing.reason === "unasked" || standing.reason === "decided";
       if (standing.status !== "pending" && !isExecutorsTurn) return about(proposal, standing);
       const quick = isExecutorsTurn ? quickPauses.shift() : undefined;
       const seconds = quick ?? Math.min(EXECUTOR_POLL, this.#secondsLeft);

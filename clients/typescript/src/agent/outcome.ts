@@ -24,6 +24,7 @@ export interface Standing {
    * - `pending`: a person has not decided. Show them `approvalUri` and `bindingCode`.
    *   With `retryAfter`, nobody has been asked yet: run it again after that many seconds.
    *   With the reason `running`, a gateway has sent it, and it has not ended: wait again.
+   *   With `unasked` or `decided`, it waits for the action's executor to ask, or to act.
    * - `done`: it was executed, once. See `result`. With the reason `passed`, it needed no approval.
    * - `refused`: it was not executed. `reason` says why. After `changes_requested`, run the
    *   corrected arguments with a new key and `revises: proposalId`.

@@ -5,12 +5,6 @@ import { pending } from "./asking.js";
 import type { Approval, Proposal } from "./documents.js";
 import { AgentError, isOutage, type Standing } from "./outcome.js";
 
-export interface Sighting {
-  standing: Standing;
-  /** Whether it is for the executor to move next, so that news will soon come. */
-  isExecutorsTurn?: boolean;
-}
-
 const UNASKED =
   "It is proposed, and its executor will ask a person. That waits while the executor is down, " +
   "and while this client is paused or at its limit on prompts.";
@@ -23,26 +17,22 @@ export function hintsRefused(): AgentError {
   });
 }
 
-export async function look(api: ApiClient, proposal: Proposal): Promise<Sighting> {
+/** Returns where the proposal stands, going by its approval at the server. */
+export async function standing(api: ApiClient, proposal: Proposal): Promise<Standing> {
   // An API need not give a fingerprint, and then there is nothing to look up.
-  if (!proposal.fingerprint) return { standing: pending(UNASKED) };
+  if (!proposal.fingerprint) return pending("It is proposed, and its executor will ask a person.");
   let approval: Approval | undefined;
   try {
     approval = await api.approval(proposal.fingerprint);
   } catch (error) {
     if (!isOutage(error)) throw error;
-    return { standing: pending("It is proposed, and the authorization server does not answer.") };
+    return pending("It is proposed, and the authorization server does not answer.");
   }
-  if (!approval || approval.approval_id === proposal.renews) {
-    return { standing: pending(UNASKED), isExecutorsTurn: true };
-  }
+  if (!approval || approval.approval_id === proposal.renews) return pending(UNASKED, "unasked");
   if (approval.state === "expired") {
-    return {
-      standing: { status: "refused", detail: "The approval has expired.", reason: "expired" },
-    };
+    return { status: "refused", detail: "The approval has expired.", reason: "expired" };
   }
-  const isDecided = approval.state !== "pending";
-  const cause = isDecided ? "It is decided, and its executor goes on." : "A person has been asked.";
   const link = { approvalUri: approval.approval_uri, bindingCode: approval.binding_code };
-  return { standing: { ...pending(cause), ...link }, isExecutorsTurn: isDecided };
+  if (approval.state === "pending") return { ...pending("A person has been asked."), ...link };
+  return { ...pending("It is decided, and its executor goes on.", "decided"), ...link };
 }

@@ -19,6 +19,16 @@ const CORRECTABLE = new Set<string | undefined>([
   "cannot-revise",
 ]);
 
+const WHY_EXECUTOR_WAITS = {
+  unasked:
+    "Nobody has been asked yet, and nothing has been done. The executor, which is the program " +
+    "that asks a person, has not taken this up. It may be down or disabled, or this caller may " +
+    "be paused or at its limit on prompts. Tell the user that.",
+  decided:
+    "A person has decided, and nothing has been done yet. The executor, which is the program " +
+    "that carries it out, may be down. If this lasts, tell the user.",
+};
+
 export function outcomeInWords(outcome: Standing): string {
   switch (outcome.status) {
     case "done":
@@ -60,6 +70,9 @@ function pending(outcome: Standing): string {
   const { reason, detail, retryAfter, bindingCode, approvalUri } = outcome;
   if (reason === "running" || reason === "too-many-running") {
     return `Wait. ${detail}${comment(outcome)} ${NO_OTHER_WAY}`;
+  }
+  if (reason === "unasked" || reason === "decided") {
+    return `Wait. ${WHY_EXECUTOR_WAITS[reason]} ${NO_OTHER_WAY}`;
   }
   if (retryAfter) {
     return (
