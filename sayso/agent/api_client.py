@@ -10,9 +10,10 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
+from sayso import urls
 from sayso.agent import asking, pings, running
 from sayso.agent.asking import prefer_wait
-from sayso.agent.outcome import AgentError, Offer, Outcome
+from sayso.agent.outcome import AgentError, Offer, Outcome, cause_of
 from sayso.agent.wire import Answer, Exchange, Wire
 from sayso.errors import ConfigError, Invalid
 from sayso.formats import access_token, connections, exact_json, paths, strict_json
@@ -339,7 +340,8 @@ class ApiClient:
 
     def _require_within_api(self, url: str) -> str:
         """Return the URL if it is under the API's own, so that no token is sent elsewhere."""
-        if not url.startswith(f"{self.resource}/"):
+        # A URL with ".." would begin with the API's own, and httpx would then resolve it.
+        if not url.startswith(f"{self.resource}/") or ".." in urls.path_of(url).split("/"):
             raise AgentError("The API named a URL outside itself.", reason="unexpected")
         return url
 
@@ -353,7 +355,7 @@ def result_in(answer: Answer, tool: str) -> Any:
 
 def _error_for(ended: Outcome) -> AgentError:
     """Return the error for a tool's long call that gave no result."""
-    cause = (ended.result or {}).get("detail", "")
+    cause = cause_of(ended) or ""
     if ended.status == "refused":
         return AgentError(f"The call did not run. {cause}".strip(), reason="failed")
     return AgentError(f"The call may or may not have run. {cause}".strip(), reason="unconfirmed")
@@ -384,7 +386,7 @@ def _query(arguments: Object, tool: Object) -> Object:
     given = {name: value for name, value in arguments.items() if value is not None}
     if all(isinstance(given.get(name, ""), str) for name in tool.get("needs_json", ())):
         return given
-    return {JSON_ARGUMENTS: json.dumps(arguments, separators=(",", ":"))}
+    return {JSON_ARGUMENTS: exact_json.dumps(arguments)}
 
 
 def _idempotency_header(key: str) -> dict[str, str]:

@@ -104,7 +104,7 @@ class Outcome:
             return f"Done. {self._done_detail()}{comment}{result}"
         if self.status == "pending":
             return self._why_to_wait()
-        cause = quoted(" Cause", (self.result or {}).get("detail"))
+        cause = quoted(" Cause", cause_of(self))
         if self.status == "unconfirmed":
             checked = "" if self.reason == PASSED else ", and it is being checked"
             return (
@@ -163,6 +163,10 @@ class AgentError(Exception):
         super().__init__(detail)
         self.reason, self.problem, self.retry_after = reason, problem or {}, retry_after
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let a process pool or a task queue pickle it, though `reason` is a required keyword."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
     def for_model(self) -> str:
         """Return a few sentences for a model. They begin with Wait, Correct or Stop."""
         if self.reason in _CORRECTABLE:
@@ -188,9 +192,6 @@ class NotRun(AgentError):
         )
         self.outcome = outcome
 
-    def __reduce__(self) -> tuple[type["NotRun"], tuple[Outcome]]:
-        return type(self), (self.outcome,)  # a process pool or a task queue pickles it
-
     def for_model(self) -> str:
         return self.outcome.for_model()
 
@@ -212,6 +213,11 @@ def is_limit_on_calls(error: AgentError) -> bool:
 def is_pause(error: AgentError) -> bool:
     """Return whether the server has paused the client, which can then open no approval."""
     return error.problem.get("reason") == "paused"
+
+
+def cause_of(outcome: Outcome) -> object:
+    """Return what the API says of an execution that did not succeed, if it says anything."""
+    return outcome.result.get("detail") if isinstance(outcome.result, dict) else None
 
 
 def comment_for_model(outcome: Outcome) -> str:

@@ -197,6 +197,8 @@ class Wire:
 
 
 def _is_transient(answer: Answer) -> bool:
+    if answer.ok:  # its body may be a tool's result, whose members mean nothing to us
+        return False
     return bool(answer.body.get("retryable", answer.status in (429, 502, 503, 504)))
 
 

@@ -49,6 +49,13 @@ def test_a_response_is_read_up_to_the_limit_and_no_further(world, monkeypatch, k
         finish(agent.call("catalog"))
 
 
+def test_a_tools_result_is_never_read_as_a_refusal(world):
+    result = {"retryable": True, "error": "use_dpop_nonce", "clock_skew": 9}
+
+    with world.intercepting("api", "/catalog", answering(JSONResponse(result))):
+        assert world.agent().call("catalog") == result
+
+
 @pytest.mark.parametrize(
     ("response", "cause"),
     [

@@ -8,6 +8,7 @@ local types, so those cases are Python's alone. The TypeScript agent is held to 
 
 import itertools
 import json
+import pickle
 import re
 from pathlib import Path
 
@@ -117,6 +118,23 @@ def test_a_refusal_to_propose_again_does_not_unsay_an_execution():
     said = told({"at": "execute", "answer": spent, "then_propose": invalid})
 
     assert said["status"] == "unconfirmed"
+
+
+@pytest.mark.parametrize("url", ["https://api.example.net/drafts", f"{API}/v1/../drafts"])
+def test_no_token_goes_to_a_url_that_may_be_outside_the_api(url):
+    metadata = {"resource": API, "sayso_actions": {"refund": {"proposals_uri": url}}}
+
+    said = told({"at": "metadata", "answer": {"status": 200, "body": metadata}})
+
+    assert "outside itself" in said["text"]
+
+
+def test_an_error_comes_whole_out_of_a_process_pool():
+    error = AgentError("Busy.", reason="unavailable", problem={"status": 503}, retry_after=9)
+
+    copy = pickle.loads(pickle.dumps(error))
+
+    assert (str(copy), vars(copy)) == (str(error), vars(error))
 
 
 @pytest.mark.interop

@@ -1,8 +1,11 @@
 """A tool can be called with whatever its arguments' schema asks for."""
 
 import jsonschema_rs
+import pytest
 from pydantic import BaseModel, create_model
 
+from sayso.agent import AgentError
+from sayso.formats import exact_json
 from tests.support.adopter import adopt
 from tests.support.wire import ok, problem
 
@@ -58,6 +61,8 @@ def test_a_list_among_the_arguments_changes_no_route(world):
     assert ok(get(name="a")) == {"name": "a", "children": []}
     for name in ("stock", "drop"):
         assert agent.call(name, {"skus": ["a&b", "é"]}) == {"skus": ["a&b", "é"]}
+    with pytest.raises(AgentError, match="skus"):  # the bridge keeps a host's 1.50 as it is written
+        agent.call("stock", {"skus": [exact_json.Number("1.50")]})
     for bad in ("{", "[]", '{"name": 1}', '{"name": "a", "name": "b"}', "[" * 5000):
         assert problem(get(sayso_arguments=bad)) == (422, "invalid-request")
     assert problem(get(sayso_arguments='{"name": "a"}', name="b")) == (422, "invalid-request")
