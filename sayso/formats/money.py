@@ -19,7 +19,7 @@ class Money:
     currency: str
 
     def __post_init__(self) -> None:
-        if not isinstance(self.amount, Decimal) or not _AMOUNT.fullmatch(f"{self.amount:f}"):
+        if not isinstance(self.amount, Decimal) or not _is_amount(self.amount):
             raise Invalid("An amount is a Decimal with at most 18 digits each side of the point.")
         if not _CURRENCY.fullmatch(self.currency):
             raise Invalid("A currency is three capital letters, such as EUR.")
@@ -47,3 +47,8 @@ class Money:
 
     def __str__(self) -> str:
         return f"{self.amount:,f} {self.currency}"
+
+
+def _is_amount(number: Decimal) -> bool:
+    # An agent's "1e999999999" is a Decimal too, and writing out its digits would take a gigabyte.
+    return abs(number.adjusted()) < 100 and bool(_AMOUNT.fullmatch(f"{number:f}"))
