@@ -19,7 +19,7 @@ from sayso.agent.outcome import (
 )
 from sayso.agent.wire import Exchange, T
 from sayso.formats import relaying
-from sayso.formats.documents import ApprovalDocument, ProposalForAgent
+from sayso.formats.documents import ProposalForAgent
 from sayso.formats.states import ApprovalState, ProposalStatus
 from sayso.ids import digest
 
@@ -115,7 +115,8 @@ class Toolbox:
         proposing = self._api.propose(call.name, call.args, call.key, JOIN_DENIED)
         if (answer := (yield from _unless_limited(proposing))) is None:
             return False
-        return (yield from self._api.approval_of(answer.read(ProposalForAgent))).ok
+        fingerprint = answer.read(ProposalForAgent).fingerprint
+        return bool(fingerprint and (yield from self._api.approval(fingerprint)))
 
     def _status(
         self, call: ToolCall, *, asks: bool = False
@@ -141,13 +142,12 @@ class Toolbox:
         if answer.status == 204:
             return None
         proposal = answer.read(ProposalForAgent)
-        if proposal.status is ProposalStatus.PENDING_APPROVAL:
+        if proposal.status is ProposalStatus.PENDING_APPROVAL and proposal.fingerprint:
             # A proposal stays pending when its approval expires, though the link is then dead.
-            approval = yield from self._api.approval_of(proposal)
-            if approval.ok and approval.read(ApprovalDocument).state is ApprovalState.EXPIRED:
+            approval = yield from self._api.approval(proposal.fingerprint)
+            if approval and approval.state is ApprovalState.EXPIRED:
                 return ProposalStatus.EXPIRED
-            is_unasked = asks and approval.code == "not_found"
-            if is_unasked and not (yield from _still_waits(flow, proposal.id)):
+            if asks and not approval and not (yield from _still_waits(flow, proposal.id)):
                 return "refused"
         return proposal.status
 

@@ -160,10 +160,6 @@ class ApiClient:
         answer = yield from self.wire.oauth(paths.APPROVAL, {"fingerprint": fingerprint})
         return None if answer.code == "not_found" else answer.read(ApprovalDocument)
 
-    def approval_of(self, proposal: ProposalForAgent) -> Exchange[Answer]:
-        """Read the approval of the current revision, without asking for one."""
-        return self.wire.oauth(paths.APPROVAL, {"fingerprint": proposal.fingerprint or ""})
-
     def redeem(self, auth_req_id: str, wait: int) -> Exchange[Answer]:
         return asking.redeem(self.wire, auth_req_id, wait)
 

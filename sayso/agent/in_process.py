@@ -53,7 +53,7 @@ class _UnsignedWire(Wire):
 
 
 class _AdmittedClient(ApiClient):
-    """It is given the API's metadata and its own scopes, so it requests neither."""
+    """A client that is given the API's metadata and its own scopes, and so requests neither."""
 
     def client_token(self) -> Exchange[str]:
         yield from ()

@@ -16,7 +16,7 @@ _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
 class Template:
-    """It raises `ValueError` unless every call that the schema allows makes a valid title."""
+    """A title to fill in. Making one raises `ValueError` if a call could make it invalid."""
 
     def __init__(self, text: str, schema: Object) -> None:
         pieces = _PLACEHOLDER.split(text)

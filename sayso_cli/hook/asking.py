@@ -16,7 +16,8 @@ from sayso_cli.options import load_env_file
 
 _REPORT_WITHIN = 60  # seconds
 
-# It is told what to answer if time runs out, and returns False if time has run out already.
+# A function that sets the hook's answer for when its deadline passes: an objection, or None to let
+# the call through. It returns False if the deadline has passed already.
 Meanwhile = Callable[[str | None], bool]
 
 

@@ -26,7 +26,7 @@ finally:
 
 
 class Witness:
-    """Start it while signals are held, since it inherits the mask.
+    """The witness's process. Start it while signals are held, since it inherits the mask.
 
     The command is running by then, so no failure here may raise. With no witness, every signal is
     passed on.
