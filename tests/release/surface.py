@@ -17,6 +17,7 @@ from sayso.formats.problems import CATALOGUE
 from sayso.gateway.config import Config as GatewayConfig
 from sayso_cli.main import main
 from sayso_cli.testing.system import Approver, System
+from tests.release import typescript_surface
 
 ROOT = Path(__file__).parents[2]
 ADAPTERS = ("langgraph", "mcp", "openai_agents", "pydantic_ai")
@@ -27,6 +28,7 @@ MODULES = (*LIBRARIES, *(f"sayso.adapters.{it}" for it in ADAPTERS))
 def lines():
     yield from python()
     yield from django()
+    yield from typescript_surface.lines()
     yield from commands(main, "sayso")
     yield from keys(Config, "sayso.toml ")
     yield from keys(GatewayConfig, "gateway.toml ")
