@@ -21,6 +21,8 @@ def changes_in(patch: str) -> list[Object] | None:
         elif not (changes and _add_line(changes, line)):
             return None
     for change in changes:
+        if "after" in change:
+            change["after"] = "\n".join(change["after"])
         if "new" in change:
             change |= {side: "".join(f"{it}\n" for it in change[side]) for side in ("old", "new")}
     return changes or None
@@ -35,7 +37,7 @@ def _add_line(changes: list[Object], line: str) -> bool:
         if has_text:
             changes.append(change := {"path": change["path"], "action": "update"})
         if line[3:]:
-            change["after"] = f"{change['after']}\n{line[3:]}" if "after" in change else line[3:]
+            change.setdefault("after", []).append(line[3:])
     elif is_update and has_text and line == "*** End of File":
         change["at_end_of_file"] = True
     # A host trims a line before it looks for a marker, so an indented one may not be context.

@@ -187,6 +187,8 @@ def test_a_patch_is_drawn_as_changes_only_if_it_has_one_reading():
         {"path": "NOTES", "action": "add", "old": "", "new": "raised\n"},
         {"path": "audit.py", "action": "delete"},
     ]
+    nested = patches.changes_in(PATCH.replace("@@ def", "@@ class A:\n@@ def"))
+    assert nested[0]["after"] == "class A:\ndef limit():"
     for line in ("  *** Delete File: keys", " @@ main", "*** Copy File: a", "text", ""):
         assert patches.changes_in(PATCH.replace("     # in euros", line)) is None
     assert patches.changes_in(PATCH + "more\n") is None
