@@ -330,8 +330,10 @@ class ApiClient:
     def _read_metadata(self) -> Exchange[None]:
         url = self.resource + paths.RESOURCE_METADATA
         metadata = (yield from self.wire.get(url)).expect_ok()
-        if metadata.get("resource") != self.resource:  # RFC 9728 §3.3
-            raise AgentError(f"{url} describes another API.", reason="unexpected")
+        if (named := metadata.get("resource")) != self.resource:  # RFC 9728 §3.3
+            detail = f"{url} describes another API, {json.dumps(str(named)[:200])}."
+            advice = "Give the API's URL, as in SAYSO_RESOURCE, exactly as the API spells it."
+            raise AgentError(f"{detail} {advice}", reason="unexpected")
         self.cache.metadata = metadata
 
     def _require_within_api(self, url: str) -> str:

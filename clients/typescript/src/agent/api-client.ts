@@ -231,8 +231,11 @@ export class ApiClient {
   async #readMetadata(): Promise<Metadata> {
     const url = `${this.#shared.resource}/.well-known/oauth-protected-resource`;
     const metadata = (await this.#wire.get(url, this.#signal)).read(Metadata);
+    // RFC 9728 §3.3
     if (metadata.resource !== this.#shared.resource) {
-      throw new AgentError(`${url} describes another API.`, { reason: "unexpected" }); // RFC 9728 §3.3
+      const detail = `${url} describes another API, ${JSON.stringify(metadata.resource.slice(0, 200))}.`;
+      const advice = "Give the API's URL, as in SAYSO_RESOURCE, exactly as the API spells it.";
+      throw new AgentError(`${detail} ${advice}`, { reason: "unexpected" });
     }
     this.#shared.metadata = metadata;
     return metadata;
