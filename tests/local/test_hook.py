@@ -194,11 +194,10 @@ def test_a_patch_is_drawn_as_changes_only_if_it_has_one_reading():
     assert patches.changes_in(PATCH + "more\n") is None
 
 
-@each_host
-def test_no_server_a_bad_key_and_a_wrong_type_block(world, hook, tmp_path, host):
+def test_no_server_a_bad_key_and_a_wrong_type_block_each_host(world, hook, tmp_path, monkeypatch):
     def told(type_name="shell"):
         given = ["--type", type_name, "--env-file", str(tmp_path / "laptop.env"), "--wait", "0"]
-        reason = why_blocked(host, answer_to(host, sent_by(host), *given))
+        [reason] = {why_blocked(it, answer_to(it, sent_by(it), *given)) for it in INPUTS}
         assert reason.startswith("Stop.") and "The hook failed" not in reason
         return reason
 
@@ -208,6 +207,7 @@ def test_no_server_a_bad_key_and_a_wrong_type_block(world, hook, tmp_path, host)
     env_file_for(world, tmp_path, key="missing")
     assert "missing.jwk" in told()
     world.issuer = f"http://localhost:{free_ports()}"
+    monkeypatch.setattr("sayso.agent.wire.ATTEMPTS", 1)
     env_file_for(world, tmp_path)
     assert world.issuer in told()
     assert world.prompts() == 0

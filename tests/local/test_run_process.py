@@ -51,11 +51,11 @@ def test_the_environment_is_inherited_without_the_env_file_and_is_never_sent(wor
     assert "hunter2" not in world.everything_stored()
 
 
-@pytest.mark.parametrize("name", ["TERM", "INT", "KILL"])
-def test_it_dies_of_the_signal_that_ended_the_command(runs, name):
-    run = runs.approved(command=sh(f"kill -{name} $$"))
+def test_it_dies_of_the_signal_that_ended_the_command(runs):
+    for name in ("TERM", "INT", "KILL"):
+        run = runs.approved(command=sh(f"kill -{name} $$"))
 
-    assert (run.wait(), "Traceback" in run.err) == (-signal.Signals[f"SIG{name}"], False)
+        assert (run.wait(), "Traceback" in run.err) == (-signal.Signals[f"SIG{name}"], False)
 
 
 def test_a_closed_pipe_ends_the_command_and_a_closed_stderr_changes_nothing(runs):
@@ -117,15 +117,15 @@ def test_each_signal_reaches_the_command_once(runs, in_its_own_group):
     os.close(terminal)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_while_it_waits_runs_nothing(runs, number):
-    run = runs.start()
-    run.link()
+def test_a_signal_while_it_waits_runs_nothing(runs):
+    for number in (signal.SIGTERM, signal.SIGINT):
+        run = runs.start()
+        run.link()
 
-    os.kill(run.pid, number)
+        os.kill(run.pid, number)
 
-    assert (run.wait(), runs.count()) == (125, 0)
-    assert run.err.endswith(f"Not started. Stopped by {number.name}.\n")
+        assert (run.wait(), runs.count()) == (125, 0)
+        assert run.err.endswith(f"Not started. Stopped by {number.name}.\n")
 
 
 def test_under_nohup_a_hangup_stops_neither_the_wait_nor_the_command(runs):
@@ -138,16 +138,14 @@ def test_under_nohup_a_hangup_stops_neither_the_wait_nor_the_command(runs):
     assert run.wait() == 0
 
 
-@pytest.mark.parametrize(
-    ("text", "status", "out"), [('echo "$1"', 0, "--key\n"), ("#!/no/such/shell\n", 125, "")]
-)
-def test_a_script_starts_as_it_would_under_env(runs, text, status, out):
-    (script := runs.folder / "script").write_text(text)
-    script.chmod(0o700)
+def test_a_script_starts_as_it_would_under_env(runs):
+    for text, ending in {'echo "$1"': (0, "--key\n"), "#!/no/such/shell\n": (125, "")}.items():
+        (script := runs.folder / "script").write_text(text)
+        script.chmod(0o700)
 
-    run = runs.approved(command=["./script", "--key"])
+        run = runs.approved(command=["./script", "--key"])
 
-    assert (run.wait(), run.out) == (status, out)
+        assert (run.wait(), run.out) == ending
 
 
 def test_whatever_is_wrong_exits_125_with_its_cause_and_asks_nobody(world, runs):
