@@ -1,12 +1,13 @@
 """Reading a policy for its operator: which rule a summary meets, and which rules none can."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from authz_server.policy.rules import NoRule, Policy, Rule, Step, field_of
+from authz_server.policy.rules import NoRule, Policy, Rule, Step, tested_value
 from sayso.conditions import COMPARISONS
 from sayso.formats.money import Money
 from sayso.formats.strict_json import Object
@@ -78,7 +79,7 @@ def faults(policy: Policy) -> Iterator[str]:
 
 def _conditions(rule: Rule, summary: Object) -> Iterator[str]:
     for name, test in rule.when.items():
-        value = field_of(summary, name)
+        value = tested_value(summary, name)
         asked = " and ".join(f"{how.replace('_', ' ')} {it}" for how, it in test if it is not None)
         verdict = "meets" if test.holds(name, value) else "fails"
         yield f"{name} is {Money.from_json(value) or value}, which {verdict} '{asked}'"
@@ -94,16 +95,16 @@ def _probes(rules: Sequence[Rule], name: str) -> list[Any]:
     tests = [rule.when[name] for rule in rules if name in rule.when]
     bounds = [it for test in tests for how in COMPARISONS if (it := getattr(test, how)) is not None]
     choices = [it for test in tests for it in [test.equals, *(test.one_of or ())] if it is not None]
-    values: list[Any] = [*choices, *(["\x00", True, False, -1] if choices else ())]
-    values += (
-        [max(each for each in choices if type(each) is int) + 1]
-        if int in map(type, choices)
-        else []
-    )
+    numbers = {it.amount if isinstance(it, Money) else it for it in bounds}
+    values: list[Any] = [*choices, *(["\x00", True, False] if choices else ())]
+    # A list of whole numbers refuses a fraction, so only whole numbers can get past it.
+    if listed := {each for each in choices if type(each) is int}:
+        edges = {0, *listed, *map(math.floor, numbers)}
+        values += sorted({edge + step for edge in edges for step in (-1, 0, 1)} - listed)
     if folders := [test.under for test in tests if test.under]:
         # The last character of Unicode stands for a name that no rule has.
         values += [*folders, *(f"{it.removesuffix('/')}/\U0010ffff" for it in ["/", *folders])]
-    for amount in _around({it.amount if isinstance(it, Money) else it for it in bounds}):
+    for amount in _around(numbers):
         currencies = {it.currency for it in bounds if isinstance(it, Money)}
         values += [{"amount": f"{amount:f}", "currency": each} for each in currencies]
         if any(isinstance(it, Decimal) for it in bounds):

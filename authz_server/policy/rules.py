@@ -36,7 +36,7 @@ def field_of(values: Object, path: str) -> object:
     return value
 
 
-def _tested(summary: Object, path: str) -> object:
+def tested_value(summary: Object, path: str) -> object:
     """Return the value that a condition tests. An escaped number counts as that number."""
     value = field_of(summary, path)
     if (number := exact_json.number_in(value)) is not None:
@@ -144,7 +144,7 @@ class Rule(Section):
 
 
 def _meets(summary: Object, field: str, test: Condition) -> bool:
-    value = _tested(summary, field)
+    value = tested_value(summary, field)
     try:
         return test.holds(field, value)
     except Untestable as fault:

@@ -83,6 +83,21 @@ def test_a_folder_inside_an_earlier_rules_is_never_reached():
     assert "rule 2 is never reached" in fault
 
 
+def test_a_rule_that_only_a_whole_number_between_listed_ones_meets_is_reached():
+    listed = {"when": {"count": {"one_of": [0, 3]}}, "role": "a"}
+    between = {"when": {"count": {"below": 3}}, "role": "b"}
+
+    assert list(review.faults(policy_of(listed, between))) == []
+
+
+def test_an_escaped_number_is_explained_as_it_is_decided():
+    policy = policy_of({"when": {"rate": {"above": 1}}, "role": "a"})
+
+    lines, rule = review.explain(policy, {"rate": {"$json": "1.50"}})
+
+    assert rule and lines == ["Rule 1 applies: rate is 1.50, which meets 'above 1'."]
+
+
 def test_check_warns_of_a_chain_that_todays_people_cannot_complete(world):
     def warnings():
         found = json.loads(world.command("check", "--json").stdout)["warnings"]
