@@ -7,7 +7,7 @@ from functools import partial
 from starlette.responses import Response
 
 from authz_server.approvals import history, inbox, listing, together
-from authz_server.config import Config
+from authz_server.config import Client, Config
 from authz_server.directory.people import Person
 from authz_server.directory.sessions import Session
 from authz_server.policy.action_types import SIGN_IN
@@ -104,14 +104,19 @@ def _common(tx: Transaction, search: listing.Search, here: Place, page: listing.
 
 def _choices(config: Config, person: Person) -> Object:
     """Return the types and the agents to filter by. A customer is not told the tenant's agents."""
-    clients = {name: it for name, it in config.clients.items() if it.tenant == person.tenant}
+    clients = [each for each in config.clients.values() if each.tenant == person.tenant]
     types = [
         name
         for name, policy in config.policies.items()
         if any(rule.person or rule.roles & person.roles for rule in policy.rules)
-        if name == SIGN_IN or any(config.resources_for(it, name) for it in clients.values())
+        if name == SIGN_IN or any(_may_ask_for(config, each, name) for each in clients)
     ]
     return {"types": types, "agents": listing.agents(config, person.tenant) if person.roles else []}
+
+
+def _may_ask_for(config: Config, client: Client, type_name: str) -> bool:
+    is_local = type_name in config.local_types_for(client)
+    return is_local or bool(config.resources_for(client, type_name))
 
 
 def _render(request: PageRequest, tab: str, **context: object) -> Response:

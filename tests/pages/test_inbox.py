@@ -14,6 +14,7 @@ from authz_server.directory import people
 from consent_ui.pages import place
 from tests.support import ROOT, chains, configs, stock
 from tests.support.authenticator import enrolled
+from tests.support.local import local_type
 from tests.support.wire import Purchase, b64, ok
 
 
@@ -179,14 +180,15 @@ def test_a_malformed_address_is_refused_with_its_cause(world):
         assert page.status_code == 400 and cause in page.text
 
 
-def test_a_person_with_no_role_is_not_told_the_tenants_agents_or_its_types(world):
+def test_the_filters_offer_local_types_too_and_nothing_to_a_person_with_no_role(world):
+    world.restart_server(local_type())
     world.set_roles("carla")
 
     staff, customer = (world.person(name).inbox().text for name in ("ana", "carla"))
 
-    assert 'value="other-agent"' in staff and 'value="purchase"' in staff
-    assert "globex-agent" not in staff
-    assert "other-agent" not in customer and 'value="purchase"' not in customer
+    for choice in ("other-agent", "purchase", "deploy"):
+        assert f'value="{choice}"' in staff and f'value="{choice}"' not in customer
+    assert "globex-agent" not in staff and "other-agent" not in customer
 
 
 @pytest.mark.both_databases
