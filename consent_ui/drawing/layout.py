@@ -162,7 +162,13 @@ class Layout:
         named_by, names = members.row_name(sample, show), tables.column_order(sample, show)
         labels = members.labels(names, show.members, self.language)
         columns = [
-            Column(labels[name], tables.is_numeric(sample, name, show), name == named_by)
+            Column(
+                labels[name],
+                is_numeric=tables.is_numeric(sample, name, show),
+                is_name=name == named_by,
+                # An agent may choose which member names the rows, so only one goes without saying.
+                is_labelled=not (name == named_by == "name"),
+            )
             for name in names
         ]
         shows = [(name, show.members.get(name)) for name in names]

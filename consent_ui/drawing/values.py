@@ -36,6 +36,7 @@ class Column:
     label: Markup
     is_numeric: bool
     is_name: bool
+    is_labelled: bool  # in each cell, on a screen that is too narrow for the table's head
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """P2: the page shows all of any revision, and draws each value so that it is not misread."""
 
 import json
+import re
 from decimal import Decimal
 
 import pytest
@@ -278,6 +279,16 @@ def test_a_long_list_says_how_much_is_folded_and_repeats_its_largest_rows():
     assert page.all(".row-name")[0] == "Packing tape no. 13"
     assert page.all("summary") == ["Show the rest: 95 items"]
     assert "Picked as the largest by Total." in page.in_sight
+
+
+def test_a_phone_labels_every_cell_but_a_rows_own_name():
+    def labels(member, display=None):
+        html = drawing.body(revision_of({"x": [{member: "a", "size": 1}]}, display), ENGLISH)
+        return re.findall('data-label="(.*?)"', html)
+
+    assert labels("name") == ["Size"]
+    assert labels("path") == ["Path", "Size"]
+    assert labels("delete", {"x": Show(kind="list", named_by="delete")}) == ["Delete", "Size"]
 
 
 def test_amounts_in_different_currencies_are_not_ranked():
