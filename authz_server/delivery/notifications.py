@@ -148,6 +148,23 @@ class Notifier:
         await audit("sent", detail)
 
 
+def _notice(
+    tx: Transaction, approval: Approval, payload: Object, language: str, *, with_title: bool
+) -> Notice:
+    return Notice(
+        tx.config,
+        language,
+        payload["event"],
+        approval,
+        title=revision_of(tx, approval).title_in(language) if with_title else None,
+        step=payload.get("step"),
+        role=payload.get("role"),
+        paused_until=payload.get("until"),
+        paused_by=payload.get("by"),
+        connected=_connected(tx, approval),
+    )
+
+
 def _connected(tx: Transaction, approval: Approval) -> Connected | None:
     if not approval.connection_id:
         return None
@@ -183,21 +200,8 @@ def _lock_approval_and_compose(tx: Transaction, message: Message) -> Notificatio
         if not person or not person.email:
             return None
         recipient, with_title = person.email, with_title and approval.admits(person)
-    title = revision_of(tx, approval).title_in(channel.language) if with_title else None
-    return Notification(
-        tx.config,
-        channel.language,
-        payload["event"],
-        approval,
-        title,
-        step=payload.get("step"),
-        role=payload.get("role"),
-        paused_until=payload.get("until"),
-        paused_by=payload.get("by"),
-        connected=_connected(tx, approval),
-        channel=channel,
-        recipient=recipient,
-    )
+    notice = _notice(tx, approval, payload, channel.language, with_title=with_title)
+    return Notification(**vars(notice), channel=channel, recipient=recipient)
 
 
 def _lock_approval_and_compose_push(tx: Transaction, message: Message) -> web_push.Push | None:
@@ -212,19 +216,6 @@ def _lock_approval_and_compose_push(tx: Transaction, message: Message) -> web_pu
     person = recipients.recipient(tx, approval, subscription.person_id)
     if not person or not _still_waits(approval, payload):
         return None
-    with_title, language = (
-        tx.config.push.include_title and approval.admits(person),
-        subscription.language,
-    )
-    title = revision_of(tx, approval).title_in(language) if with_title else None
-    notice = Notice(
-        tx.config,
-        language,
-        payload["event"],
-        approval,
-        title,
-        step=payload.get("step"),
-        role=payload.get("role"),
-        connected=_connected(tx, approval),
-    )
+    with_title = tx.config.push.include_title and approval.admits(person)
+    notice = _notice(tx, approval, payload, subscription.language, with_title=with_title)
     return web_push.Push(notice, subscription.target, push_subscriptions.server_key(tx))

@@ -1,12 +1,12 @@
 """Waking this process's long polls for what other replicas and commands have done."""
 
 import math
-from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from sqlalchemy import select
 
 from authz_server.approvals.approval import audiences_of
+from authz_server.delivery.notifications import Transact
 from authz_server.delivery.wakeups import Wakeups
 from authz_server.store.listening import Listener
 from authz_server.store.tables import approvals
@@ -26,11 +26,6 @@ class Change(NamedTuple):
     changed_at: float  # a chain also changes while it stays pending
     inbox: str
     client_id: str
-
-
-Transact = Callable[
-    [str, AuditContext, Callable[[Transaction], set[Change]]], Awaitable[set[Change]]
-]
 
 
 class Watcher:
