@@ -1,5 +1,6 @@
 """What an operator does to people's connections: list them, end them, and lift their pauses."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from authz_server.admin import choosing
@@ -11,18 +12,26 @@ from authz_server.directory.connections import Connection
 from authz_server.directory.people import Person
 from authz_server.store.transaction import Transaction
 from sayso.errors import Invalid
-from sayso.formats.connections import caller_id
 from sayso.formats.strict_json import Object
 
 _WHY = "operator"
 
 
 def listing(config: Config, username: str | None) -> list[Object]:
-    """Return the open connections of one person, or of everyone, from the newest."""
+    """Return the open connections of one person, or of everyone, from the newest.
+
+    A pause outlasts the connections, so a paused person who has none gets a row too.
+    """
     with transaction(config, writes=False) as tx:
-        found = connections.list_for(tx, choosing.named(tx, username).id if username else None)
-        persons = people.with_ids(tx, (each.person_id for each in found))
-        return [_described(tx, each, persons[each.person_id]) for each in found]
+        only = choosing.named(tx, username).id if username else None
+        found, pauses = connections.list_for(tx, only), fatigue.pauses_of_connections(tx)
+        connected = {each.person_id for each in found}
+        only_paused = sorted(it for it in pauses.keys() - connected if only in (None, it))
+        persons = people.with_ids(tx, [*connected, *only_paused])
+        return [
+            *(_described(tx, each, persons[each.person_id], pauses) for each in found),
+            *(_described(tx, None, persons[each], pauses) for each in only_paused),
+        ]
 
 
 def end(config: Config, connection_id: str) -> int:
@@ -46,19 +55,20 @@ def resume(config: Config, username: str) -> Person:
         return person
 
 
-def _described(tx: Transaction, connection: Connection, person: Person) -> Object:
-    paused_until, _ = fatigue.pauses_in_force(tx, caller_id(person.id))
+def _described(
+    tx: Transaction, connection: Connection | None, person: Person, pauses: Mapping[str, int]
+) -> Object:
     return {
-        "id": connection.id,
+        "id": connection and connection.id,
         "person": person.username,
-        "host": connection.host_name,
-        "redirect_host": connection.redirect_host,
-        "resource": tx.config.resource_name(connection.resource),
-        "since": _time(connection.created_at),
-        "last_used": _time(connection.used_at),
-        "paused_until": _time(paused_until),
-        "client_id": connection.client_id,
-        "scopes": connection.scope.split(),
+        "host": connection and connection.host_name,
+        "redirect_host": connection and connection.redirect_host,
+        "resource": connection and tx.config.resource_name(connection.resource),
+        "since": connection and _time(connection.created_at),
+        "last_used": connection and _time(connection.used_at),
+        "paused_until": _time(pauses.get(person.id)),
+        "client_id": connection and connection.client_id,
+        "scopes": connection.scope.split() if connection else [],
     }
 
 

@@ -24,7 +24,7 @@ from authz_server.store.tables import denial_runs
 from authz_server.store.throttle import Throttle, count_all
 from authz_server.store.transaction import Transaction
 from sayso.clock import to_rfc3339
-from sayso.formats.connections import caller_id
+from sayso.formats.connections import caller_id, person_of
 from sayso.formats.revision import Revision
 
 log = logging.getLogger("sayso")
@@ -150,6 +150,16 @@ def pauses_in_force(tx: Transaction, client_id: str) -> tuple[int | None, int]:
     rows = tx.db.execute(runs.where(denial_runs.c.paused_until > int(tx.now)))
     pauses = {row.audience: row.paused_until for row in rows}
     return pauses.pop("", None), len(pauses)
+
+
+def pauses_of_connections(tx: Transaction) -> dict[str, int]:
+    """Return until when people's connections are paused, by the id of each such person."""
+    runs = select(denial_runs).where(denial_runs.c.paused_until > int(tx.now))
+    return {
+        person_id: row.paused_until
+        for row in tx.db.execute(runs)
+        if (person_id := person_of(row.client_id))
+    }
 
 
 def resume_connections(tx: Transaction, person: Person) -> None:

@@ -251,9 +251,15 @@ def test_a_pause_holds_for_one_persons_connections_until_it_is_lifted(world, exe
     account = world.person("bruno").http.get(f"{world.issuer}/consent/account")
     assert "Your apps are paused" in account.text
 
+    world.command("connections", "end", "--person", "bruno")
+    [paused] = listed(world, "--person", "bruno")
+    assert paused["id"] is None and paused["paused_until"] and paused in listed(world)
+    assert "bruno" not in {it["person"] for it in listed(world, "--person", "ana")}
+
     world.command("connections", "resume", "bruno")
 
-    executor.pending(host)
+    assert listed(world, "--person", "bruno") == []
+    executor.pending(connectors.connect(world, "bruno"))
 
 
 def test_the_connected_person_approves_only_under_a_rule_for_the_requester(world, executor, host):
