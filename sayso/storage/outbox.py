@@ -125,10 +125,13 @@ class Outbox:
         db.execute(self._insert, {**vars(message), "due_at": due_at})
         return message
 
-    def take_new(self, db: Connection, message_id: str, now: float) -> list[Message]:
-        """Lease the message for its first attempt, unless a worker has already taken it."""
-        taking = {"message_id": message_id, "due_at": now + self._lease}
-        return [Message(*row) for row in db.execute(self._take_new, taking)]
+    def take_new(
+        self, db: Connection, message: Message, now: float, seconds: float | None = None
+    ) -> Message | None:
+        """Lease the message for its first attempt, unless it has been taken or removed."""
+        taking = {"message_id": message.id, "due_at": now + (seconds or self._lease)}
+        row = db.execute(self._take_new, taking).first()
+        return Message(*row) if row else None
 
     def lock_due(
         self, db: Connection, kinds: Collection[str], but_not: Collection[Lane], now: float
@@ -173,13 +176,12 @@ class Worker:
 
     async def deliver_new(self, message: Message) -> None:
         """Make the first attempt now, on behalf of the request that stored the message."""
-        taken = [message]
-        if not self.handlers[message.kind].is_repeatable:
-            taken = await self.transact(
-                lambda db: self.outbox.take_new(db, message.id, self.clock())
-            )
-        for each in taken:
-            await self.attempt(each)
+        if self.handlers[message.kind].is_repeatable:
+            await self.attempt(message)
+        elif taken := await self.transact(
+            lambda db: self.outbox.take_new(db, message, self.clock())
+        ):
+            await self.attempt(taken)
 
     async def deliver_due(self) -> None:
         """Deliver messages until none of our kinds is due. Delivering one may add others."""

@@ -1,4 +1,4 @@
-"""How many transactions an execute takes, and that those which were merged keep their promises."""
+"""How many transactions a request takes, and that those which were merged keep their promises."""
 
 import threading
 from datetime import timedelta
@@ -116,6 +116,42 @@ def test_executes_that_are_checked_together_still_keep_to_the_limit_on_calls(wor
     )
 
     assert sorted(each.status_code for each in responses) == [201, 429]
+
+
+@pytest.mark.postgresql
+def test_a_proposal_that_another_call_puts_over_the_limit_is_not_stored(world, agent):
+    together = threading.Barrier(2, timeout=30)
+
+    def meeting(*arguments):
+        together.wait()
+        return describe(*arguments)
+
+    world.clock.freeze()
+    adopt(world, settings={"calls_per_minute": 1}, describe=meeting)
+
+    accepted, refused = sorted(at_once(agent.propose, agent.propose), key=lambda it: it.status_code)
+
+    assert problem(refused) == (429, "too-many-calls")
+    assert world.sql("api", "SELECT id FROM sayso_proposals") == [{"id": ok(accepted, 201)["id"]}]
+    audited = world.sql("api", "SELECT object_id FROM sayso_audit WHERE response = '429'")
+    assert audited == [{"object_id": None}]
+    assert problem(replay(world, refused)) == (401, "invalid-dpop-proof")
+
+
+@pytest.mark.sqlite
+def test_a_proposal_takes_one_transaction_and_asking_about_it_in_vain_none(
+    world, agent, monkeypatch
+):
+    begun, schedule = [], ScheduledStore._schedule
+    monkeypatch.setattr(ScheduledStore, "_schedule", lambda *it: begun.append(1) or schedule(*it))
+    adopt(world)
+
+    proposed = agent.propose()
+    assert len(begun) == 1
+    ok(agent.api("GET", f"/purchase-proposals/{ok(proposed, 201)['id']}"))
+    assert len(begun) == 2
+
+    assert problem(replay(world, proposed)) == (401, "invalid-dpop-proof")
 
 
 def test_after_a_crash_just_after_the_commit_the_effect_is_still_sent(world, agent, monkeypatch):

@@ -34,6 +34,13 @@ _PERSON_OF_PROPOSAL = select(tables.proposals.c.person).filter_by(id=bindparam("
 being_identified: ContextVar[Any] = ContextVar("sayso_being_identified", default=None)
 
 
+class _Overtaken(Exception):
+    """Other calls took what was left of the limit. Unlike its `refusal`, this rolls back."""
+
+    def __init__(self, refusal: Problem) -> None:
+        self.refusal = refusal
+
+
 @dataclass
 class Admission:
     """Spends a request's DPoP proof and counts its call, or refuses a caller who is over a limit.
@@ -54,15 +61,18 @@ class Admission:
     account: str | None = None
 
     async def admit(self) -> None:
-        self.is_due = False
-        await self.runtime.transact(
-            self.audit_context, self._spend_and_count, requester=self.requester
-        )
+        """Admit the request in a transaction of its own, unless it has been admitted."""
+        if self.is_due:
+            self.is_due = False
+            await self.runtime.transact(
+                self.audit_context, self._spend_and_count, requester=self.requester
+            )
 
     async def admit_with(self, work: Callable[[Transaction], T]) -> T:
         """Admit the request and run `work`, in one transaction.
 
-        The call is counted last, because that locks a row which the caller's other calls need.
+        The call is counted last, because that locks a row which the caller's other calls need. If
+        those have used up the limit meanwhile, `work` is rolled back.
         """
 
         def both(tx: Transaction) -> T:
@@ -72,14 +82,18 @@ class Admission:
             try:
                 result = work(tx)
             except CommittedRefusal:
-                _count_call(tx, self.runtime, account)
+                _count_call_or_roll_back(tx, self.runtime, account)
                 raise
-            _count_call(tx, self.runtime, account)
+            _count_call_or_roll_back(tx, self.runtime, account)
             return result
 
-        self.is_due = False
+        self.is_due, before = False, dict(vars(self.audit_context))
         try:
             return await self.runtime.transact(self.audit_context, both, requester=self.requester)
+        except _Overtaken as overtaken:
+            vars(self.audit_context).update(before)  # it may name a proposal that was rolled back
+            await self._admit_again()
+            raise overtaken.refusal from None
         except Exception as failure:
             if self.account and _may_have_rolled_back(failure):
                 await self._admit_again()
@@ -104,8 +118,8 @@ class Admission:
         proof, token = self.credential.proof, self.credential.token
         if proof and not tables.replays.spend(tx.db, proof.once):
             raise Problem("invalid-dpop-proof", "The proof has been used before.")
-        person = pseudonym(self.caller.on_behalf_of) or _person_of_proposal(tx, self.credential)
-        self.audit_context.person_id = person
+        if not (person := pseudonym(self.caller.on_behalf_of)):
+            person = self.audit_context.person_id = _person_of_proposal(tx, self.credential)
         account = digest(token.tenant, token.client_id, person)
         breaker.check_not_stopped(tx, account)
         return account
@@ -121,6 +135,7 @@ async def prepare(
     except Exception as failure:  # the operation raises it, once the call has been counted
         identify_failure = failure
     on_behalf_of = {"iss": person.iss, "sub": person.sub} if person else None
+    audit_context.person_id = pseudonym(on_behalf_of)
     return Admission(
         runtime=runtime,
         credential=credential,
@@ -209,6 +224,13 @@ def _check_has_calls_left(tx: Transaction, runtime: Runtime, account: str) -> No
 def _count_call(tx: Transaction, runtime: Runtime, account: str) -> None:
     hits, wait = tables.counters.count(tx.db, digest("calls", account), tx.now, 60)
     _check_within_limit(runtime, hits, wait)
+
+
+def _count_call_or_roll_back(tx: Transaction, runtime: Runtime, account: str) -> None:
+    try:
+        _count_call(tx, runtime, account)
+    except Problem as refusal:
+        raise _Overtaken(refusal) from None
 
 
 def _check_within_limit(runtime: Runtime, calls: int, wait: int) -> None:

@@ -4,7 +4,7 @@ Such a proposal is `denied`, so nothing runs and it holds nothing under a limit.
 plain denial in one way: until it expires or is withdrawn, its proposer may write its next revision.
 """
 
-from sqlalchemy import Row, bindparam, select, update
+from sqlalchemy import Row, bindparam, desc, literal_column, select, union_all, update
 
 from sayso.formats.problems import Problem
 from sayso.formats.revision import Revision
@@ -16,7 +16,11 @@ from sayso.guard.core.transaction import Transaction
 from sayso.ids import digest
 
 _columns = tables.change_requests.c
-_ANSWERED_WITH_KEY = select(tables.change_requests).filter_by(key_hash=bindparam("key_hash"))
+# The proposal that a key belongs to, and the revision that it corrected, or 0 for the first key.
+_OF_KEY = union_all(
+    select(_columns.proposal_id, _columns.revision).filter_by(key_hash=bindparam("key_hash")),
+    select(tables.proposals.c.id, literal_column("0")).filter_by(key_hash=bindparam("key_hash")),
+).order_by(desc("revision"))
 
 
 def correct(
@@ -52,13 +56,10 @@ def lock_proposal_for_key(tx: Transaction, key_hash: str) -> Proposal | None:
     A key stands for what was sent with it. It must not carry out other arguments, or be told of
     their success.
     """
-    correction = tx.db.execute(_ANSWERED_WITH_KEY, {"key_hash": key_hash}).first()
-    proposal_id = correction.proposal_id if correction else proposals.id_for_key(tx, key_hash)
-    if not proposal_id:
+    if not (found := tx.db.execute(_OF_KEY, {"key_hash": key_hash}).first()):
         return None
-    proposal = proposals.lock_and_expire(tx, proposal_id)
-    answered = correction.revision if correction else 0
-    if any(later > answered for later in proposal.corrected_revisions):
+    proposal = proposals.lock_and_expire(tx, found.proposal_id)
+    if any(later > found.revision for later in proposal.corrected_revisions):
         raise already_corrected(proposal)
     return proposal
 

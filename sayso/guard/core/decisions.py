@@ -37,6 +37,9 @@ async def refresh(
         if required:
             raise
         return proposal
+    is_undecided = approval is None or approval.state == ApprovalState.PENDING
+    if is_undecided and proposal.status == ProposalStatus.PENDING_APPROVAL:
+        return proposal  # this is the usual answer, and there is nothing to store
 
     def store(tx: Transaction) -> Proposal:
         latest = proposals.lock_and_expire(tx, proposal.id)

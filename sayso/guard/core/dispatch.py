@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 
+from sayso import body_limits
 from sayso.errors import ConfigError
 from sayso.fair_queue import Party, network_of
 from sayso.formats.access_token import TokenKind
@@ -45,7 +46,7 @@ async def serve(
             audit_context,
             operation.max_body_bytes,
             OF_AGENTS,
-            is_execute=operation.verb == "execute",
+            in_first_transaction=operation.begins_with_a_transaction,
         ) as request:
             answer = await perform(operation, request)
     except Exception as failure:
@@ -64,11 +65,12 @@ async def authenticate_and_admit(
     max_body_bytes: int,
     kinds: Collection[TokenKind],
     *,
-    is_execute: bool = False,
+    in_first_transaction: bool = False,
 ) -> AsyncIterator[GuardRequest]:
     """Yield the admitted request, which holds one of its client's places until the block ends.
 
-    An execute with an execution token is admitted by its first transaction, which saves one.
+    With `in_first_transaction`, the request is admitted by the first transaction that the block
+    runs, which saves one. A large body is never parsed before its request has been admitted.
     """
     # The token comes before the body, so that a stranger gets neither a place nor a buffer.
     credential = await authenticate(runtime, http, url, audit_context, kinds)
@@ -80,14 +82,14 @@ async def authenticate_and_admit(
             )
         held.enter_context(holding_one_of(places.at_work, party))
         admission = await prepare(runtime, http, credential, audit_context)
-        if not (is_execute and credential.token.details is not None):
+        if not in_first_transaction or body_limits.is_large(body):
             await admission.admit()
         try:
             yield GuardRequest(runtime, http, body, credential, admission, audit_context)
         except Exception:
-            if admission.is_due:  # it was refused before any transaction, and its proof is unspent
-                await admission.admit()
+            await admission.admit()  # it may have been refused before any transaction
             raise
+        await admission.admit()  # whatever the block did, no answer leaves with its proof unspent
 
 
 async def perform(operation: Operation, request: GuardRequest) -> Answer:

@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import Row, bindparam, insert, select, update
 
 from sayso.errors import Invalid
 from sayso.formats import strict_json
@@ -26,8 +26,12 @@ _INSERT = insert(executions)
 _UPDATE = update(executions).filter_by(id=bindparam("execution_id"))
 _SELECT_BY = {
     column: select(executions).filter_by(**{column: bindparam(column)})
-    for column in ("id", "proposal_id", "key_hash")
+    for column in ("id", "proposal_id")
 }
+_OF_KEY_OR_PROPOSAL = select(executions).where(
+    (executions.c.key_hash == bindparam("key_hash"))
+    | (executions.c.proposal_id == bindparam("proposal_id"))
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,10 +80,21 @@ def http_status(status: ProposalStatus) -> int:
 
 
 def find(tx: Transaction, **by: str) -> Execution | None:
-    """Return the execution with this `id`, `proposal_id` or `key_hash`. Give just one."""
+    """Return the execution with this `id` or `proposal_id`. Give just one."""
     [column] = by
     row = tx.db.execute(_SELECT_BY[column], by).first()
-    return replace(Execution(**row._asdict()), status=ProposalStatus(row.status)) if row else None
+    return _from_row(row) if row else None
+
+
+def find_of_key_or_proposal(tx: Transaction, key_hash: str, proposal_id: str) -> Execution | None:
+    """Return the execution that was made with this idempotency key, or else the proposal's."""
+    rows = tx.db.execute(_OF_KEY_OR_PROPOSAL, {"key_hash": key_hash, "proposal_id": proposal_id})
+    row = max(rows, key=lambda it: it.key_hash == key_hash, default=None)
+    return _from_row(row) if row else None
+
+
+def _from_row(row: Row[Any]) -> Execution:
+    return Execution(**row._asdict() | {"status": ProposalStatus(row.status)})
 
 
 def get(tx: Transaction, execution_id: str) -> Execution:
@@ -91,10 +106,15 @@ def get(tx: Transaction, execution_id: str) -> Execution:
 def lock_with_proposal(tx: Transaction, execution_id: str) -> tuple[Proposal, Execution]:
     """Lock the execution's proposal, which covers the execution too, and then read both."""
     proposal = proposals.lock_and_expire(tx, get(tx, execution_id).proposal_id)
+    return proposal, of_locked(tx, proposal, execution_id)
+
+
+def of_locked(tx: Transaction, proposal: Proposal, execution_id: str) -> Execution:
+    """Read the execution of a proposal that is locked, and name it in the audit context."""
     execution = get(tx, execution_id)
     tx.audit_context.approval_id = None if proposal.is_passed else execution.approval_id
     tx.audit_context.client_id = proposal.revision.executor
-    return proposal, execution
+    return execution
 
 
 def spend_approval(

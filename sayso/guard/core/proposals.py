@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import Row, bindparam, select, update
 
 from sayso.formats.problems import Problem
 from sayso.formats.report import Report, ReportReason
@@ -19,7 +19,6 @@ FIRST_CHECK_AFTER = 5  # seconds until the worker first asks the server about a 
 
 _LOCK = select(proposals).filter_by(id=bindparam("id")).with_for_update()
 _REVISION = select(revisions).filter_by(proposal_id=bindparam("id"), revision=bindparam("number"))
-_ID_FOR_KEY = select(proposals.c.id).filter_by(key_hash=bindparam("key_hash"))
 _UPDATE_AS_READ = update(proposals).filter_by(
     id=bindparam("read_id"), status=bindparam("read_status"), revision=bindparam("read_revision")
 )
@@ -78,6 +77,14 @@ def lock(tx: Transaction, proposal_id: str) -> Proposal | None:
         return None
     # Not a join: after waiting for the lock, PostgreSQL would pair the row with an old revision.
     stored = tx.db.execute(_REVISION, {"id": row.id, "number": row.revision}).one()
+    revision = Revision.restore(stored.document, stored.fingerprint)
+    return from_row(tx, row, revision, stored.signed, stored.idempotency_key)
+
+
+def from_row(
+    tx: Transaction, row: Row[Any], revision: Revision, signed: str, idempotency_key: str
+) -> Proposal:
+    """Return the proposal of a row that is locked or new, and name it in the audit context."""
     may_have_any = row.revision > 1 or row.status == ProposalStatus.DENIED
     proposal = Proposal(
         id=row.id,
@@ -87,9 +94,9 @@ def lock(tx: Transaction, proposal_id: str) -> Proposal | None:
         arguments=row.arguments,
         request_hash=row.request_hash,
         created_at=row.created_at,
-        revision=Revision.restore(stored.document, stored.fingerprint),
-        signed=stored.signed,
-        idempotency_key=stored.idempotency_key,
+        revision=revision,
+        signed=signed,
+        idempotency_key=idempotency_key,
         change_requests=_revisions_turned_down(tx, row.id) if may_have_any else (),
         renews=row.renews,
         refusal=row.refusal,
@@ -122,11 +129,6 @@ def lock_and_expire(tx: Transaction, proposal_id: str) -> Proposal:
 def not_found() -> Problem:
     """Return the one refusal for a proposal that does not exist or is someone else's."""
     return Problem("not-found", "There is no such proposal.")
-
-
-def id_for_key(tx: Transaction, key_hash: str) -> str | None:
-    found: str | None = tx.db.scalar(_ID_FOR_KEY, {"key_hash": key_hash})
-    return found
 
 
 def open_ids(

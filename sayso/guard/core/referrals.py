@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Literal, get_args
 
 from sqlalchemy import select
@@ -11,9 +12,10 @@ from sayso.formats.report import ReportReason
 from sayso.formats.revision import Revision
 from sayso.formats.states import ProposalStatus
 from sayso.guard.core import executions, outside_calls, tables
-from sayso.guard.core.effects import Effect
+from sayso.guard.core.declarations import Action
+from sayso.guard.core.effect_attempts import Found, find, settle
 from sayso.guard.core.executions import Execution
-from sayso.guard.core.hooks import Unconfirmed
+from sayso.guard.core.hooks import Run, Unconfirmed
 from sayso.guard.core.proposals import Proposal
 from sayso.guard.core.runtime import Runtime
 from sayso.guard.core.transaction import Transaction
@@ -55,40 +57,43 @@ async def resolve(
     _check_wording(resolution, by, note)
     audit_context = AuditContext(new_id("cmd"))
 
-    def load(tx: Transaction) -> Effect:
+    def load(tx: Transaction) -> tuple[Action, Run]:
         proposal, execution = _lock_referred(tx, execution_id)
         if resolution == "resend" and not execution.was_applied:  # it may never have been approved
             raise ValueError("This was lost in a restore, and cannot be sent. Propose it anew.")
         if not (action := runtime.actions.get(proposal.revision.type)):
             raise ValueError(f"This guard does not declare {proposal.revision.type}.")
-        return Effect(runtime, audit_context, action, execution.as_run(proposal))
+        return action, execution.as_run(proposal)
+
+    def overrule(found: Found, tx: Transaction) -> None:
+        proposal, execution = _lock_referred(tx, execution_id)
+        settle(tx, action, proposal, execution, ProposalStatus.EXECUTED, found.result)
+        tx.audit("execution", "resolved-found", f"{by}: {note}")
 
     def decide(tx: Transaction) -> None:
         proposal, execution = _lock_referred(tx, execution_id)
         tx.audit("execution", f"resolved-{resolution}", f"{by}: {note}")
         if resolution == "resend":
             executions.clear_referral(tx, execution)
-            payload = {"execution_id": execution_id, "action": effect.action.name, "resend": True}
+            payload = {"execution_id": execution_id, "action": action.name, "resend": True}
             tx.add_to_outbox("effect", payload)
         else:
-            failure = {"detail": "A person found that it did not happen."}
-            result = failure if resolution == "failed" else None
-            effect.settle(tx, proposal, ProposalStatus(resolution), result, ReportReason.RESOLVED)
+            status, failure = ProposalStatus(resolution), "A person found that it did not happen."
+            result = {"detail": failure} if resolution == "failed" else None
+            settle(tx, action, proposal, execution, status, result, ReportReason.RESOLVED)
 
-    def overrule(tx: Transaction) -> None:
-        tx.audit("execution", "resolved-found", f"{by}: {note}")
-
-    effect = await runtime.transact(audit_context, load)
-    await runtime.transact(audit_context, overrule if await _has_turned_up(effect) else decide)
+    action, run = await runtime.transact(audit_context, load)
+    found = await _look_once_more(runtime, action, run)
+    await runtime.transact(audit_context, partial(overrule, found) if found else decide)
     settled = await runtime.transact(audit_context, lambda tx: executions.get(tx, execution_id))
     return settled.status.value
 
 
-async def _has_turned_up(effect: Effect) -> bool:
-    """Look for the effect once more. If there is no answer, the person's word stands."""
+async def _look_once_more(runtime: Runtime, action: Action, run: Run) -> Found | None:
+    """Look for the effect. If there is no answer, the person's word stands."""
     with suppress(Retry):
-        return await effect.find_and_record()
-    return False
+        return await find(runtime, action, run)
+    return None
 
 
 def _check_wording(resolution: str, by: str, note: str) -> None:

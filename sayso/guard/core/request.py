@@ -104,10 +104,11 @@ class GuardRequest:
         """Run `work` in one transaction, whose audit rows name this request.
 
         It takes from the caller's share, and is dropped if the caller leaves while it waits. If the
-        request has yet to be admitted, this transaction does that too, and is not read-only.
+        request has yet to be admitted, a transaction that writes does that too.
         """
-        if self.admission.is_due:
+        if self.admission.is_due and not read_only:
             return await self.admission.admit_with(work)
+        await self.admission.admit()
         requester = Requester(self.credential.party, self.http.departure)
         return await self.runtime.transact(
             self.audit_context, work, read_only=read_only, requester=requester

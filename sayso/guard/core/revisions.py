@@ -30,7 +30,7 @@ from sayso.ids import digest, new_id
 
 _ID = re.compile("[!-~]{0,255}")  # a model may fill an optional argument with an empty string
 
-_INSERT_PROPOSAL = insert(tables.proposals)
+_INSERT_PROPOSAL = insert(tables.proposals).returning(tables.proposals)
 _INSERT_REVISION = insert(tables.revisions)
 
 
@@ -114,7 +114,7 @@ def create_proposal(
     amounts = limits.lock_and_check(tx, given.action.limits, revision)
     if given.action.shadow:
         raise _audit_shadowed(tx, revision)
-    row = {
+    values = {
         "id": revision.identifier,
         "action": given.action.name,
         "tenant": revision.tenant,
@@ -126,10 +126,14 @@ def create_proposal(
         "created_at": tx.now,
         "is_passed": passes,
     }
-    tx.db.execute(_INSERT_PROPOSAL, row | _awaiting_approval(tx, given, revision))
+    row = tx.db.execute(_INSERT_PROPOSAL, values | _awaiting_approval(tx, given, revision)).one()
     if amounts:
         limits.reserve(tx, revision, amounts)
-    return _store(tx, revision, signed="") if passes else _sign_and_store(tx, runtime, revision)
+    signed = "" if passes else revision.sign(runtime.key, runtime.issuer, tx.now)
+    proposal = proposals.from_row(tx, row, revision, signed, _store(tx, revision, signed))
+    if not passes:
+        _audit_proposed(tx, revision)
+    return proposal
 
 
 def describe(tx: Transaction, given: ProposalInput) -> Draft:
@@ -193,7 +197,10 @@ def supersede(
     proposals.add_report_to_outbox(
         tx, Report(proposal.revision.fingerprint, ApprovalState.SUPERSEDED)
     )
-    return _sign_and_store(tx, runtime, revision)
+    _store(tx, revision, revision.sign(runtime.key, runtime.issuer, tx.now))
+    revised = proposals.lock_and_expire(tx, proposal.id)
+    _audit_proposed(tx, revision)
+    return revised
 
 
 def _document(
@@ -272,21 +279,21 @@ def _awaiting_approval(tx: Transaction, given: ProposalInput, revision: Revision
     }
 
 
-def _sign_and_store(tx: Transaction, runtime: Runtime, revision: Revision) -> Proposal:
-    proposal = _store(tx, revision, revision.sign(runtime.key, runtime.issuer, tx.now))
+def _audit_proposed(tx: Transaction, revision: Revision) -> None:
     tx.audit("proposal", "proposed", f"revision {revision.revision}")
-    return proposal
 
 
-def _store(tx: Transaction, revision: Revision, signed: str) -> Proposal:
+def _store(tx: Transaction, revision: Revision, signed: str) -> str:
+    """Store the revision, and return the idempotency key with which to execute it."""
+    idempotency_key = str(uuid.uuid4())
     row = {
         "proposal_id": revision.identifier,
         "revision": revision.revision,
         "document": revision.text,
         "fingerprint": revision.fingerprint,
         "signed": signed,
-        "idempotency_key": str(uuid.uuid4()),
+        "idempotency_key": idempotency_key,
     }
     tx.db.execute(_INSERT_REVISION, row)
     executor_queue.add(tx, revision)
-    return proposals.lock_and_expire(tx, revision.identifier)
+    return idempotency_key

@@ -42,6 +42,13 @@ class Operation:
         return body_limits.MAX_LARGE_BYTES if is_large else body_limits.MAX_BYTES
 
     @property
+    def begins_with_a_transaction(self) -> bool:
+        """Whether its handler calls no hook and no other server before `GuardRequest.transact`."""
+        if self.verb == "call":
+            return self.declaration.is_relayed
+        return self.verb in ("propose", "read", "execute")
+
+    @property
     def is_open_to_connectors(self) -> bool:
         """Whether it only reads or proposes. A tool that writes would act with no approval."""
         if self.verb in ("call", "read_call"):

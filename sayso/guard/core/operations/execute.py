@@ -44,7 +44,7 @@ async def _execute(action: Action, request: GuardRequest, place: in_flight.Place
     """Take the seven steps. A gateway's action has a `place` among the calls in flight."""
     runtime = request.runtime
     # 1. The token and its DPoP proof have been checked, by `dispatch.authenticate_and_admit`.
-    #    The first transaction below also admits the request, unless it was admitted there.
+    #    The first transaction below also admits the request, unless that was done there.
     # 2. Read the idempotency key, the revision in If-Match and the proposal's id.
     attempt = Attempt.read(action, request)
     try:
@@ -71,11 +71,12 @@ async def _execute(action: Action, request: GuardRequest, place: in_flight.Place
         return answer
     # 7. Call `send`, record its outcome, and report that to the server. An effect that failed is
     #    answered 201 too: the execution was created, and its `status` says how it ended.
+    begun = effects.Begun(proposal, execution, messages)
     if place:
         seconds = in_flight.seconds_to_hold(request.http, request.body)
-        settled = await effects.send_in_flight(runtime, action, messages, place, seconds)
+        settled = await effects.send_in_flight(runtime, action, begun, place, seconds)
     else:
-        settled = await effects.send_now(runtime, action, messages)
+        settled = await effects.send_now(runtime, action, begun)
     return _answer(attempt, settled or await _read_again(request, execution))
 
 

@@ -1,7 +1,7 @@
 """Steps 2 to 4 of execute: what the guard checks by itself, before the claim and again after it."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NoReturn, Self
 
 from pydantic import BaseModel, Field
 
@@ -96,18 +96,20 @@ def lock_unexecuted_proposal(tx: Transaction, attempt: Attempt) -> Proposal:
     lock(tx.db, "key", token.tenant, token.client_id, attempt.idempotency_key)
     if proposal := proposals.lock(tx, attempt.proposal_id):
         proposal = proposals.expire_if_due(tx, proposal)
-    _replay_if_key_was_used(tx, attempt, attempt.key_hash(proposal))
+    key_hash = attempt.key_hash(proposal)
+    earlier = executions.find_of_key_or_proposal(tx, key_hash, attempt.proposal_id)
+    if earlier and earlier.key_hash == key_hash:
+        _replay(tx, attempt, earlier)
     if proposal is None:
         raise proposals.not_found()
     _check_token_is_for(attempt, proposal)
-    if execution := executions.find(tx, proposal_id=proposal.id):
-        raise Problem("already-executed", execution_uri=attempt.uri_of(execution))
+    if earlier:
+        raise Problem("already-executed", execution_uri=attempt.uri_of(earlier))
     return proposal
 
 
-def _replay_if_key_was_used(tx: Transaction, attempt: Attempt, key_hash: str) -> None:
-    if not (execution := executions.find(tx, key_hash=key_hash)):
-        return
+def _replay(tx: Transaction, attempt: Attempt, execution: Execution) -> NoReturn:
+    """Answer as the request that first used this idempotency key was answered."""
     if execution.request_hash != attempt.request_hash:
         raise Problem("idempotency-key-reused")
     is_recent = tx.now < execution.started_at + attempt.action.timeout

@@ -7,7 +7,6 @@ Only an action with `RelayedHooks` gets here, and that class is no part of the g
 """
 
 from collections.abc import Callable
-from functools import partial
 
 from sayso.formats.prefer import PASS, preference
 from sayso.formats.problems import Problem
@@ -44,7 +43,8 @@ async def applies(action: Action, request: GuardRequest, body: Object) -> bool:
 
 async def run(action: Action, request: GuardRequest, create: Create) -> Proposal:
     """Store the proposal and send its call. `create` first looks for a repeat, and at limits."""
-    runtime = request.runtime
+    runtime, execution_id = request.runtime, new_id("ex")
+    await request.admission.admit()  # before the server is asked, or anything is stored
     await _check_client_is_enabled(request)
     with runtime.in_flight.place(action.scope, request.credential.party) as place:
 
@@ -52,15 +52,17 @@ async def run(action: Action, request: GuardRequest, create: Create) -> Proposal
             if _preference(request) != "":
                 raise WouldPass
             place.check()
-            return _store_and_begin(tx, request, given, key)
+            return _store_and_begin(tx, request, given, key, execution_id)
 
-        proposal, messages = await runtime.commit(
-            request.audit_context,
-            partial(create, store),
-            requester=Requester(request.credential.party),
+        def begin(tx: Transaction) -> tuple[Proposal, Execution]:
+            return create(store, tx), executions.get(tx, execution_id)
+
+        (proposal, execution), messages = await runtime.commit(
+            request.audit_context, begin, requester=Requester(request.credential.party)
         )
+        begun = effects.Begun(proposal, execution, messages)
         seconds = in_flight.seconds_to_hold(request.http, request.body)
-        await effects.send_in_flight(runtime, action, messages, place, seconds)
+        await effects.send_in_flight(runtime, action, begun, place, seconds)
     return await request.transact(lambda tx: proposals.lock_and_expire(tx, proposal.id))
 
 
@@ -84,13 +86,17 @@ async def _check_client_is_enabled(request: GuardRequest) -> None:
 
 
 def _store_and_begin(
-    tx: Transaction, request: GuardRequest, given: ProposalInput, key_hash: str | None
+    tx: Transaction,
+    request: GuardRequest,
+    given: ProposalInput,
+    key_hash: str | None,
+    execution_id: str,
 ) -> Proposal:
     """Store the proposal with its execution, and the outbox message that sends it."""
     action = given.action
     proposal = revisions.create_proposal(tx, request.runtime, given, key_hash, passes=True)
     execution = Execution(
-        id=new_id("ex"),
+        id=execution_id,
         proposal_id=proposal.id,
         approval_id=new_id("none"),
         key_hash=new_id("none"),
