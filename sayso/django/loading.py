@@ -15,7 +15,7 @@ from sayso.guard import Guard
 from sayso.guard.stores.django.store import DjangoStore
 
 _KEYWORDS = inspect.signature(Guard).parameters
-_KEYS = {"DATABASE", *(name.upper() for name in _KEYWORDS)} - {"SESSIONS", "STORE"}
+_KEYS = {"DATABASE", *(name.upper() for name in _KEYWORDS)} - {"SESSIONS"}
 _VARIABLES = {"ISSUER": "SAYSO_ISSUER", "RESOURCE": "SAYSO_RESOURCE", "KEY": "SAYSO_RESOURCE_KEY"}
 _OBJECTS, _HOOKS = ("BREAKER", "CLOCK", "HTTP_CLIENT"), ("IDENTIFY", "ALERT")
 # A worker that started by itself would outlive a test's database, and go on in the real one.
@@ -24,7 +24,7 @@ _MAKING = threading.RLock()
 
 
 class DjangoGuard(Guard):
-    """A guard that can tell the system checks how it is set up."""
+    """A guard whose `sessions` is the alias of a database, and which the system checks can read."""
 
     @property
     def resource(self) -> str:
@@ -33,6 +33,9 @@ class DjangoGuard(Guard):
     @property
     def declared(self) -> list[str]:
         return [*self._runtime.actions, *self._runtime.tools]
+
+    def _store_for(self, sessions: Any, connections: int) -> DjangoStore:
+        return DjangoStore(sessions, connections)
 
 
 @cache
@@ -63,7 +66,7 @@ def read_setting() -> dict[str, Any]:
             raise ConfigError(f"SAYSO[{key!r}] must be of type {kind.__name__}.")
         if kind is int and value < 1:
             raise ConfigError(f"SAYSO[{key!r}] must be above zero.")
-    return {"CONNECTIONS": defaults["CONNECTIONS"]} | _DEFAULTS | given
+    return _DEFAULTS | given
 
 
 @cache
@@ -73,8 +76,8 @@ def _make_guard() -> DjangoGuard:
     values |= zip(unset, from_environment(*(_VARIABLES[key] for key in unset)), strict=True)
     values |= {key: _imported(key, values[key]) for key in _OBJECTS if key in values}
     values |= {key: _late(key, values[key]) for key in _HOOKS if isinstance(values.get(key), str)}
-    store = DjangoStore(values.pop("DATABASE"), values["CONNECTIONS"])
-    return DjangoGuard(store=store, **{key.lower(): value for key, value in values.items()})
+    values["SESSIONS"] = values.pop("DATABASE")
+    return DjangoGuard(**{key.lower(): value for key, value in values.items()})
 
 
 def _check_hook(key: str, hook: object) -> None:

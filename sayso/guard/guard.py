@@ -47,13 +47,12 @@ _DEFAULT_BREAKER = Breaker()
 class _Keywords(TypedDict, total=False):
     """The keywords that `from_env` passes on to `Guard`, listed so that an editor checks them."""
 
-    store: Store | None
     identify: Callable[[Any, Any], Any] | None
     alert: Callable[[Unconfirmed], Any] | None
     contact: str | None
     calls_per_minute: int
     breaker: Breaker
-    connections: int
+    database_connections: int
     shadow: bool
     accept_bearer_tokens: bool
     dpop_nonces: bool
@@ -70,8 +69,8 @@ class Guard:
     your session check, and returns a `Person` or None. `alert(unconfirmed)` tells a person of an
     effect that only they can settle, and `contact` is whom a stuck caller is told to turn to.
     `http_client` is your own client for the calls to `issuer`. The guard never closes it.
-    `connections` is how many of the engine's connections the guard may use at once. `store` takes
-    the place of `sessions` for another ORM, such as Django's. Serve `app` (ASGI) or `wsgi_app`.
+    `database_connections` is how many of the engine's connections the guard may use at once.
+    Serve `app` under ASGI, or `wsgi_app` under WSGI.
     """
 
     def __init__(
@@ -80,8 +79,7 @@ class Guard:
         issuer: str,
         resource: str,
         key: KeySource,
-        sessions: Callable[[], Any] | None = None,
-        store: Store | None = None,
+        sessions: Callable[[], Any],
         identify: Callable[[Any, Any], Any] | None = None,
         alert: Callable[[Unconfirmed], Any] | None = None,
         contact: str | None = None,
@@ -93,7 +91,7 @@ class Guard:
         worker: bool = True,
         clock: Clock = time.time,
         http_client: httpx.Client | None = None,
-        connections: int = 12,
+        database_connections: int = 12,
     ) -> None:
         urls = configured_url("issuer", issuer), configured_url("resource", resource)
         options = Options(
@@ -107,13 +105,8 @@ class Guard:
         )
         credentials = Credentials(*urls, SigningKey.load(key))
         issuer_client = IssuerClient(credentials, clock, http_client)
-        if sessions is not None and store is None:
-            store = self._store_for(sessions, _at_least_one("connections", connections))
-        elif sessions is not None or store is None:
-            raise ConfigError(
-                "Give the guard either sessions, as sessionmaker(engine), or a store."
-            )
-        self._store = store
+        connections = _at_least_one("database_connections", database_connections)
+        self._store = self._store_for(sessions, connections)
         self._runtime = Runtime(issuer_client, self._store, clock, options)
         self._runtime.outbox_handlers = outbox_handlers(self._runtime)
         if identify:
@@ -126,9 +119,7 @@ class Guard:
         self.wsgi_app = WsgiApp(self.app, self._working)
 
     @classmethod
-    def from_env(
-        cls, *, sessions: Callable[[], Any] | None = None, **options: Unpack[_Keywords]
-    ) -> Self:
+    def from_env(cls, *, sessions: Callable[[], Any], **options: Unpack[_Keywords]) -> Self:
         """Make a guard from SAYSO_ISSUER, SAYSO_RESOURCE and SAYSO_RESOURCE_KEY."""
         issuer, url, key = from_environment("SAYSO_ISSUER", "SAYSO_RESOURCE", "SAYSO_RESOURCE_KEY")
         return cls(issuer=issuer, resource=url, key=key, sessions=sessions, **options)

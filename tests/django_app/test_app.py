@@ -213,7 +213,7 @@ def test_a_check_names_each_wrong_set_up(world, setting, monkeypatch):
         ({"SAYSO": []}, "E001 The setting SAYSO must be a dict"),
         ({"values": {"worker": True}}, "E001 SAYSO has no key 'worker'"),
         ({"values": {"SHADOW": "False"}}, "E001 SAYSO['SHADOW'] must be of type bool"),
-        ({"values": {"CONNECTIONS": 0}}, "E001 SAYSO['CONNECTIONS'] must be above zero"),
+        ({"values": {"DATABASE_CONNECTIONS": 0}}, "E001 SAYSO['DATABASE_CONNECTIONS'] must be"),
         ({"values": {"DATABASE": "main"}}, "E002 The guard's database is 'main'"),
         ({"database": {"ENGINE": "django.db.backends.dummy"}}, "E002 The guard needs SQLite or"),
         ({"database": {"NAME": ":memory:"}}, "E002 The guard needs SQLite in a file"),

@@ -11,6 +11,7 @@ from django.db import DatabaseError, IntegrityError, connections, transaction
 from django.shortcuts import get_object_or_404
 from sqlalchemy import make_url
 
+from sayso.django.loading import DjangoGuard
 from sayso.guard import Refuse
 from sayso.guard.stores import stopwatch
 from sayso.guard.stores.django import store
@@ -30,8 +31,7 @@ def place(db, run):
 def on_django(world, url=None, options=None, database=None, **hooks):
     world.enter_context(database_at(url or world.urls["api"], **(database or {})))
     world.enter_context(database_at(f"sqlite:///{world.folder.path}/other.db", "other"))
-    settings = {"sessions": None, "store": store.DjangoStore("default", 12)}
-    return adopt(world, options, settings, **{"apply": place} | hooks)
+    return adopt(world, options, {"sessions": "default"}, DjangoGuard, **{"apply": place} | hooks)
 
 
 def stored(world):

@@ -112,7 +112,8 @@ def test_the_token_is_no_good_at_another_resource(world, ana):
     other = world.sites["spare"]
     world.restart_server(configs.other_resource(other.url))
     settings = {"resource": other.url, "key": world.folder.key("other-agent").private_jwk}
-    guard = Guard(issuer=world.issuer, store=world.guard._store, worker=False, **settings)
+    sessions = sessionmaker(world.engines["api"])
+    guard = Guard(issuer=world.issuer, sessions=sessions, worker=False, **settings)
     other.app = guard.app
 
     refused = world.http.post(f"{other.url}/mcp", headers=ana.host.headers, json={})

@@ -87,7 +87,7 @@ def test_a_client_whose_share_hangs_is_refused_when_its_wait_is_over(
     world, agent, hang, monkeypatch
 ):
     monkeypatch.setattr(transaction, "WAIT_FOR_PLACE", 0.2)
-    adopt_a_read(world, hang, SOON, connections=3)
+    adopt_a_read(world, hang, SOON, database_connections=3)
 
     assert problem(agent.api("GET", "/stock")) == (504, "timed-out")
     assert problem(refused := agent.api("GET", "/stock")) == (503, "overloaded")
@@ -95,7 +95,7 @@ def test_a_client_whose_share_hangs_is_refused_when_its_wait_is_over(
 
 
 def test_waiting_work_is_dropped_when_its_caller_leaves(world, agent, hang):
-    guard = adopt_a_read(world, hang, SOON, connections=3)
+    guard = adopt_a_read(world, hang, SOON, database_connections=3)
     agent.api("GET", "/stock")
     [queue] = [each.connections for each in guard._store._by_loop.values()]
 

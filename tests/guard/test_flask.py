@@ -100,7 +100,7 @@ def test_what_is_no_session_factory_is_refused_with_what_to_give(world, shop):
         yield Session(engine)
 
     for given, advice in [
-        (None, "either sessions"),
+        (None, "of type NoneType"),
         (world.urls["api"], "of type str. Give sessionmaker"),
         (engine, r"an engine. Give sessionmaker\(engine\)"),
         (Session(engine), "one session. Give the sessionmaker"),

@@ -28,10 +28,10 @@ def describe(db, args, caller):
     return Draft(title={"es": "Comprar", "en": "Buy"}, summary={"total": Money.parse("5.00 MXN")})
 
 
-def adopt(world, options=None, settings=None, **hooks):
+def adopt(world, options=None, settings=None, make=Guard, **hooks):
     """Replace the sample API. `options` are the action's, and `settings` are the guard's."""
     usual = {"sessions": sessionmaker(world.engines["api"]), "clock": world.clock, "worker": False}
-    guard = Guard(**world.guard_settings | usual | (settings or {}))
+    guard = make(**world.guard_settings | usual | (settings or {}))
     hooks = {"describe": describe, "apply": write_order, **hooks}
     guard.action("purchase", Anything, **(options or {}))(lambda: SimpleNamespace(**hooks))
     world.restart_api(guard)

@@ -36,7 +36,7 @@ _UNWINDING = 0.5  # seconds in which a cancelled task can cancel its query, befo
 _READ_ONLY_NODE = "25006"
 # OSError is how an async driver reports that it could not connect.
 _FAILURES = (exc.DBAPIError, exc.TimeoutError, exc.DisconnectionError, OSError)
-# Threads start as needed. Each guard's `connections` is what bounds them.
+# Threads start as needed. Each guard's `database_connections` is what bounds them.
 THREADS = Threads("sayso-transaction", at_most=1024)
 
 
