@@ -21,6 +21,7 @@ from sayso_cli.server import serving
 def serve(path: Path) -> None:
     config, server, proxies = configuration.load(path), None, list[str]()
     executor = _executor_of(config)
+    serving.allow_many_connections()
     starting.wait_for_database(config.database)
     with ExitStack() as stack:
         gateway = Gateway(config, database.blocking_engine(config.database))
