@@ -112,7 +112,7 @@ def test_serving_again_goes_on_with_the_same_data(tmp_path, database_url):
     } == {0}
 
 
-@pytest.mark.parametrize("ending", ["approve", "deny", "ctrl-c"])
+@pytest.mark.parametrize("ending", ["deny", "ctrl-c"])
 def test_on_a_terminal_it_waits_for_a_person(ending):
     port, (ours, theirs) = free_ports(3), pty.openpty()
     with (
@@ -133,8 +133,7 @@ def test_on_a_terminal_it_waits_for_a_person(ending):
             with ana.http:
                 ana.sign_in()
                 ana.decide(re.search(r"http://\S+/ap-[0-9a-f]+", shown)[0], ending)
-            expected = "one order." if ending == "approve" else "nothing is bought"
-            assert expected in read_until(screen, "Press Enter")
+            assert "nothing is bought" in read_until(screen, "Press Enter")
             os.write(ours, b"\n")
         assert process.wait(30) == 0
     assert not is_listening(port)
@@ -143,7 +142,7 @@ def test_on_a_terminal_it_waits_for_a_person(ending):
 def test_one_person_with_one_device_can_play_the_large_purchase():
     port, (ours, theirs) = free_ports(3), pty.openpty()
     terminal = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
-    with started("--large", "--alone", "--port", port, **terminal), open(ours) as screen:
+    with started("--large", "--alone", "--port", port, **terminal) as process, open(ours) as screen:
         os.close(theirs)
         shown = read_until(screen, "waits for you")
         ana = StandIn(f"http://localhost:{port}", "ana")
@@ -154,6 +153,8 @@ def test_one_person_with_one_device_can_play_the_large_purchase():
 
         assert "Manager" in page and "Finance" in page
         assert re.search("finance's turn.*one order", read_until(screen, "Press Enter"), re.DOTALL)
+        os.write(ours, b"\n")
+        assert process.wait(30) == 0
 
 
 def test_what_cannot_work_gets_a_clear_message(tmp_path, monkeypatch):
@@ -161,26 +162,19 @@ def test_what_cannot_work_gets_a_clear_message(tmp_path, monkeypatch):
         return CliRunner().invoke(main, ["demo", *map(str, arguments)], catch_exceptions=False)
 
     monkeypatch.setattr(signal, "signal", lambda *_: None)  # so that pytest keeps its handlers
-    port = free_ports(3)
+    port, down = free_ports(3), f"postgresql://u:hunter2@127.0.0.1:{free_ports()}/db"
     with socket.create_server(("127.0.0.1", port + 1)):
         results = {f"Port {port + 1} is in use": refused("--port", port)}
     results |= {
         "does not exist": refused("--serve", "--port", port, "--dir", tmp_path / "no" / "where"),
         "needs people at a terminal": refused("--large", "--port", port),
         "--serve needs --dir": refused("--serve", "--port", port),
+        "PostgreSQL cannot be used": refused("--port", port, "--database-url", down),
     }
 
     for message, result in results.items():
         assert result.exit_code != 0 and message in result.stderr
-
-
-def test_a_database_that_is_down_gets_a_clear_message_without_its_password():
-    nowhere = f"postgresql://u:hunter2@127.0.0.1:{free_ports()}/db"
-
-    result = demo("--port", free_ports(3), "--database-url", nowhere)
-
-    assert result.returncode != 0 and "PostgreSQL cannot be used" in result.stderr
-    assert "Traceback" not in result.stderr and "hunter2" not in result.stderr
+        assert "hunter2" not in result.output
 
 
 def test_the_large_purchase_adds_its_rule_once_and_keeps_the_others(tmp_path):
