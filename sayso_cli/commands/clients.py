@@ -30,7 +30,7 @@ def clients() -> None:
 )
 @click.option(
     "--role",
-    help="Who approves a local type that is new. By default approver, or people's only role.",
+    help="Who approves a new local type. By default approver, or the only role that anyone has.",
 )
 @options.as_json
 @with_config

@@ -33,7 +33,7 @@ _port = click.option(
     type=click.IntRange(1, 65534),
     default=8400,
     show_default=True,
-    help="The authorization server's. The gateway takes the next.",
+    help="The authorization server's port. The gateway takes the next.",
 )
 
 
@@ -48,10 +48,10 @@ def _repeatable(*options: tuple[str, ...]) -> Callable[[Command], Command]:
 
 
 _tools_and_secrets = _repeatable(
-    ("--pass", "passed", "TOOL", "Let it through."),
-    ("--approve", "TOOL", "It needs approval."),
+    ("--pass", "passed", "TOOL", "Let this tool through with no approval."),
+    ("--approve", "TOOL", "This tool needs approval."),
     ("--env", "NAME", "Hand this variable on to COMMAND."),
-    ("--header", "NAME=VARIABLE", "Send URL this header. That variable has its whole value."),
+    ("--header", "NAME=VARIABLE", "Send this header to URL, with the value of that variable."),
 )
 
 
@@ -88,8 +88,8 @@ def init(path: Path, port: int) -> None:
 @click.option("--url", metavar="URL", help="That API's base URL.")
 @_tools_and_secrets
 @_repeatable(
-    ("--resource", "resources", "URI", "Let it be read. It may be a URI template."),
-    ("--prompt", "prompts", "NAME", "Offer this prompt."),
+    ("--resource", "resources", "URI", "Let this MCP resource be read. It may be a URI template."),
+    ("--prompt", "prompts", "NAME", "Offer this MCP prompt."),
     ("--slashes", "PARAMETER", "Let this parameter of the API's paths hold slashes."),
 )
 @click.option("--role", help=f"Who approves a new tool. By default {server_entries.ROLE}.")
@@ -98,7 +98,12 @@ def init(path: Path, port: int) -> None:
     is_flag=True,
     help="In place of a role, the person who has connected a host approves a new tool.",
 )
-@click.option("--list", "only_list", is_flag=True, help="List all that it has, and change nothing.")
+@click.option(
+    "--list",
+    "only_list",
+    is_flag=True,
+    help="List all that the upstream offers, and change nothing.",
+)
 @click.pass_obj
 def add(
     path: Path,

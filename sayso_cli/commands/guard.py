@@ -44,7 +44,7 @@ T = TypeVar("T")
     "--gateway",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="FILE",
-    help="Use the guard of the MCP gateway that has this gateway.toml.",
+    help="Use the guard of the gateway that has this gateway.toml.",
 )
 @click.pass_context
 def guard(

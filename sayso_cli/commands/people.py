@@ -53,7 +53,7 @@ def people() -> None:
 @click.option("--tenant", default="", help="Needed if the clients are of several.")
 @click.option("--role", "roles", multiple=True, help="Repeatable.")
 @_until
-@click.option("--new", is_flag=True, help="Add them, though someone here has a like name.")
+@click.option("--new", is_flag=True, help="Add them even if someone here has a similar name.")
 @options.as_json
 @with_config
 def invite(
@@ -198,7 +198,9 @@ def reset(config: Config, username: str, as_json: bool) -> None:
 @click.argument("username")
 @click.option("--issuer", required=True, help=_ISSUER_HELP)
 @click.option("--subject", required=True, help="Their `sub` there, or their `link_claim`'s value.")
-@click.option("--move", is_flag=True, help="Take it from the second person whom it created.")
+@click.option(
+    "--move", is_flag=True, help="If signing in with it created a second person, merge the two."
+)
 @options.as_json
 @with_config
 def link(

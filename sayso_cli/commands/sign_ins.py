@@ -18,19 +18,23 @@ from sayso_cli.config_option import with_config
 @click.argument("who", required=False)
 @click.option("--provider", help="Only those through this provider of sayso.toml.")
 @click.option(
-    "--last", type=click.IntRange(1, MAX_KEPT), default=1, help="How many accounts to show."
+    "--limit",
+    type=click.IntRange(1, MAX_KEPT),
+    default=1,
+    show_default=True,
+    help="At most so many accounts, the latest first.",
 )
 @options.as_json
 @with_config
 def sign_ins(
-    config: Config, who: str | None, provider: str | None, last: int, as_json: bool
+    config: Config, who: str | None, provider: str | None, limit: int, as_json: bool
 ) -> None:
     """Show what the last sign-in through a provider brought, and what came of it.
 
     WHO is a name, an address, a subject, or the reference on the page that the person saw. Each
     account's latest sign-in is kept, for 30 days.
     """
-    found = admin.latest(config, provider, who, last)
+    found = admin.latest(config, provider, who, limit)
     said = "\n\n".join("\n".join(map(printable, _lines(each))) for each in found)
     output.show(said or "No such sign-in in the last 30 days.", found, as_json=as_json)
 

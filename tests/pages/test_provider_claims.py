@@ -256,7 +256,7 @@ def test_first_sign_ins_at_once_make_one_person(world, corp):
     def admit():
         return world.run(world.server.transact("sign-in", AuditContext("test"), work))
 
-    assert len(set(at_once(admit, admit, admit))) == len(last(world, "--last", 9)) == 1
+    assert len(set(at_once(admit, admit, admit))) == len(last(world, "--limit", 9)) == 1
 
 
 @pytest.mark.postgresql
@@ -286,7 +286,7 @@ def test_the_command_gives_what_is_needed_to_link_a_refused_person(world, corp):
         assert fact in said
     for who in ("íris\x1b[2j", "iris@CORP.example"):
         assert [each["subject"] for each in last(world, who, "--provider", "corp")] == [subject]
-    assert last(world, "nobody") == [] and len(last(world, "--last", 5)) == 2
+    assert last(world, "nobody") == [] and len(last(world, "--limit", 5)) == 2
     assert "no provider called" in world.command("sign-ins", "--provider", "crop").output
     world.command(*shlex.split(said.splitlines()[-1].replace("USERNAME", "carla"))[1:])
     world.clock.advance(1)
@@ -321,7 +321,7 @@ def test_sign_ins_are_kept_in_a_bounded_number_for_a_bounded_time(world, corp, m
         world.clock.advance(1)
         corp.sign_in(sub=subject, groups=[f"{number:0300}" for number in range(250)])
 
-    newest, older = last(world, "--last", 2)
+    newest, older = last(world, "--limit", 2)
 
     assert (newest["subject"], older["subject"]) == ("c", "b") and not last(world, "a")
     assert [len(each) for each in newest["claims"]["groups"]] == [255] * 200

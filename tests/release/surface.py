@@ -4,15 +4,17 @@ import inspect
 import re
 from importlib import import_module
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args, get_origin
 
 import click
 from pydantic import BaseModel, RootModel
 
-from authz_server import errors
+from authz_server import errors, integrations
 from authz_server.config import Config
 from sayso import django as django_app
+from sayso.adapters.bridge import tool_list
 from sayso.django import loading
+from sayso.formats import documents
 from sayso.formats.problems import CATALOGUE
 from sayso.gateway.config import Config as GatewayConfig
 from sayso_cli.main import main
@@ -23,6 +25,7 @@ ROOT = Path(__file__).parents[2]
 ADAPTERS = ("langgraph", "mcp", "openai_agents", "pydantic_ai")
 LIBRARIES = ("sayso", "sayso.agent", "sayso.guard", "sayso.guard.flask")
 MODULES = (*LIBRARIES, *(f"sayso.adapters.{it}" for it in ADAPTERS))
+SPEAK_ON_THE_WIRE = ("sayso/formats", "sayso/agent", "sayso/guard/transports", "authz_server/oauth")
 
 
 def lines():
@@ -37,6 +40,10 @@ def lines():
     source = "".join(each.read_text() for each in sorted(ROOT.glob("sayso*/**/*.py")))
     yield from sorted({f"variable {it}" for it in re.findall(r'"(SAYSO_[A-Z_]+)"', source)})
     yield from (f"pytest {it}" for it in re.findall(r'addini\(\s*"(\w+)"', source))
+    yield from (f"event {it}" for it in (*integrations.NOTICES, *integrations.WEBHOOK_EVENTS))
+    yield from mcp_tools()
+    yield from on_the_wire()
+    yield from typescript()
 
 
 def python():
@@ -57,6 +64,31 @@ def django():
     yield f"django manage.py {worker.stem}"
     flags = re.findall(r'add_argument\("([\w-]+)"', worker.read_text())
     yield from (f"  {worker.stem} {flag}" for flag in flags)
+
+
+def mcp_tools():
+    """The bridge's own tools, and the arguments that are added to an API's."""
+    for tool in (*tool_list._FOR_APPROVALS, tool_list._IN_OUTAGE):
+        yield f"tool {tool.name}({', '.join(tool.input_schema['properties'])})"
+    for name in (documents.REVISES, documents.REPEAT_AFTER, documents.JSON_ARGUMENTS):
+        yield f"argument {name}"
+
+
+def on_the_wire():
+    """Our own claims, parameters and members of documents, which all begin with our name."""
+    files = [file for folder in SPEAK_ON_THE_WIRE for file in (ROOT / folder).rglob("*.py")]
+    found = re.findall(r'"((?:x-sayso-|sayso[_/])[a-z_]+)"', "".join(map(Path.read_text, files)))
+    yield from (f"  wire {name}" for name in sorted(set(found)))
+
+
+def typescript():
+    for index in sorted(ROOT.glob("clients/typescript/src/*/index.ts")):
+        source, module = index.read_text(), f"sayso/{index.parent.name}"
+        listed = " ".join(re.findall(r"^export (?:type )?\{(.*?)\}", source, re.M | re.S))
+        declared = re.findall(r"^export (?:async )?[a-z]+ (\w+)", source, re.M)
+        names = {*re.findall(r"\w+", listed), *declared} - {"type"}
+        yield f"typescript {module}"
+        yield from (f"  {module} {name}" for name in sorted(names))
 
 
 def _members(owner, kind):
@@ -100,9 +132,16 @@ def keys(model, prefix, within=()):
         if not issubclass(model, RootModel):
             path = f"{prefix}{field.alias or name}"
             yield f"key {path}" + (" (required)" if field.is_required() else "")
+        yield from (f"  {path} = {word}" for word in _words_in(field.annotation))
         for table in _tables_in(field.annotation):
             if table not in (*within, model):  # a display's members are displays
                 yield from keys(table, f"{path}.", (*within, model))
+
+
+def _words_in(annotation):
+    """Yield the words among which a key's value is chosen."""
+    for each in get_args(annotation):
+        yield from [each] if get_origin(annotation) is Literal else _words_in(each)
 
 
 def _tables_in(annotation):

@@ -15,15 +15,19 @@ from sayso.guard.core.hooks import pseudonym
 from sayso.guard.guard import _Keywords
 from sayso.ids import identity_key
 from tests.release import surface
-from tests.support import ROOT
+from tests.support import ROOT, connectors
 from tests.support.adopter import adopt
 
 HERE = Path(__file__).parent
+SNAPSHOT = (HERE / "surface.txt").read_text().splitlines()
 DOCS = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+FLAGS_THAT_ONLY_HELP_EXPLAINS = {
+    *("--comment", "--limit", "--listen", "--log-level", "--message", "--strict", "--version"),
+}
 
 
 def test_names_commands_keys_and_errors_are_those_of_the_snapshot():
-    assert list(surface.lines()) == (HERE / "surface.txt").read_text().splitlines()
+    assert list(surface.lines()) == SNAPSHOT
 
 
 def test_the_docs_name_each_of_them_and_help_explains_each_flag():
@@ -32,8 +36,11 @@ def test_the_docs_name_each_of_them_and_help_explains_each_flag():
         path = rest.split()[0] if kind in ("problem", "error") else rest.partition("(")[0]
         return re.split("[. ]", path.strip())[-1]
 
-    listed = [line for line in surface.lines() if not line.startswith(" ")]
+    listed = [line for line in SNAPSHOT if not line.startswith(" ")]
+    flags = {flag for line in SNAPSHOT for flag in re.findall(r" (--[\w-]+)", line)}
+    flags -= FLAGS_THAT_ONLY_HELP_EXPLAINS
 
+    assert [it for it in sorted(flags) if not re.search(rf"{it}(?![\w-])", DOCS)] == []
     assert [it for it in listed if not re.search(rf"\b{name_in(it)}\b", DOCS)] == []
     assert list(flags_without_help(surface.main, "sayso")) == []
 
@@ -51,6 +58,7 @@ def test_from_env_takes_every_option_of_the_guard():
 
 
 def test_routes_and_metrics_are_those_of_the_snapshot(world):
+    world.restart_server(connectors.ON)
     server, guard = world.server, adopt(world)
     paths = world.http.get(f"{world.resource}/openapi.json").json()["paths"]
     served = [
