@@ -106,7 +106,7 @@ class Transaction:
 
 @contextmanager
 def operator_transaction(
-    config: Config, clock: Clock, *, writes: bool = True, commits: bool = True
+    config: Config, clock: Clock, *, writes: bool = True
 ) -> Iterator[Transaction]:
     """Open a blocking transaction, for a command that runs beside the server or without it."""
     engine = blocking_engine(config.database)
@@ -116,7 +116,7 @@ def operator_transaction(
             if db.dialect.name == "postgresql":
                 db.exec_driver_sql(libpq.TIME_LIMITS)
             yield (tx := Transaction(db, config, clock, AuditContext(new_id("cmd"))))
-            if writes and commits:
+            if writes:
                 tx.write_audit_rows()
                 tx.notify_replicas()
                 db.commit()
