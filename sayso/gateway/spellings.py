@@ -25,11 +25,12 @@ def _escaped_or_not(character: str) -> str:
     if character.isascii() and character.isalnum():
         return character
     code, in_json = ord(character), json.dumps(character)[1:-1]
+    in_utf16 = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     escapes = [
         "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace")),
         # JSON inside a JSON string has more backslashes.
         r"\\{1,4}" + re.escape(in_json.removeprefix("\\")),
-        rf"\\{{1,4}}u{code:04x}",
+        "".join(rf"\\{{1,4}}u{unit}" for unit in in_utf16),
         f"&#0*{code};|&#x0*{code:x};|{re.escape(html.escape(character))}",
         *([r"\+"] if character == " " else []),
     ]

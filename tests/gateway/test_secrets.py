@@ -51,6 +51,7 @@ def with_variable(value, **keys):
         ),
         (with_variable("rock & roll"), ["rock &amp; roll", "rock+%26+roll"]),
         (with_variable(json.dumps({"Authorization": f"Bearer {LONG}"})), [LONG]),
+        (with_variable("open 🔑 sesame"), [r"open \\ud83d\\udd11 sesame"]),
         (with_variable(PEM), [LONG]),
         (with_variable(json.dumps({"private_key": PEM})), [LONG]),
         (with_header(f"Basic {BASIC}"), [BASIC, "ana:correct horse", "correct horse"]),
