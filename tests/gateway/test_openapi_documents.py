@@ -26,6 +26,7 @@ paths:
           name: on
           schema: {enum: [NO, yes, 2024-01-31, 12:30, =, true, ~], properties: {200: {}}}
 """
+BILLIONS = "- &a0 x\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 
 def ref(name):
@@ -72,6 +73,9 @@ def test_yaml_and_json_read_alike_however_they_were_saved(tmp_path, encoding):
         ("api.yaml", b"a: 1\n\tb: 2", "in line 2"),
         ("api.yaml", b"a: !!python/name:os.getcwd", "constructor.*in line 1"),
         ("api.yaml", b"a: &a {b: *a}", "recursive"),
+        ("api.yaml", b"- " * 100_000, "nest"),
+        ("api.yaml", BILLIONS.encode(), "aliases written out, it is larger than 64 MiB"),
+        *(("api.yaml", it, "not fit its tag") for it in (b"!!bool a", b"!!map a", b"!!float ''")),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )

@@ -40,7 +40,7 @@ class Document:
         written = in_components or self.contents.get("securityDefinitions") or {}
         keys = [it for it in map(self.followed, written.values()) if it.get("type") == "apiKey"]
         return {
-            place: sorted(each["name"] for each in keys if each["in"] == place)
+            place: sorted(str(each["name"]) for each in keys if each["in"] == place)
             for place in ("query", "header")
         }
 
@@ -89,7 +89,8 @@ def _parse(path: Path) -> Any:
             raw = file.read(MAX_BYTES + 1)
         if len(raw) > MAX_BYTES:
             raise ConfigError(f"{path} is larger than {MAX_BYTES >> 20} MiB.")
-        return yaml_core.loads(raw) if path.suffix.lower() in (".yaml", ".yml") else json.loads(raw)
+        is_yaml = path.suffix.lower() in (".yaml", ".yml")
+        return yaml_core.loads(raw, MAX_BYTES) if is_yaml else json.loads(raw)
     except OSError as fault:
         raise ConfigError(f"Cannot read {path}: {fault.strerror}.") from None
     except json.JSONDecodeError as fault:

@@ -10,7 +10,7 @@ from typing import Any
 from sayso.formats.strict_json import Object
 from sayso.gateway.upstreams.openapi.document import CannotOffer, Document
 
-MAX_SCHEMAS = 10_000  # in one operation. A few YAML aliases can stand for billions.
+MAX_SCHEMAS = 10_000  # in one operation
 
 # Any other keyword (`example`, `xml`, `x-…`) is dropped, so that a change to it changes no pin.
 _HOLD_A_VALUE = {

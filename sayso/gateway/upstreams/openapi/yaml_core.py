@@ -43,8 +43,24 @@ class _Loader(yaml.CSafeLoader):
     }
 
 
-def loads(raw: bytes) -> Any:
+def loads(raw: bytes, max_size: int) -> Any:
     """Parse one document, or raise a `ValueError` that says what is wrong and where."""
+    if _size_of(contents := _parsed(raw), {}) > max_size:  # a few aliases can stand for billions
+        raise ValueError(f"with its aliases written out, it is larger than {max_size >> 20} MiB")
+    return contents
+
+
+def _size_of(value: Any, known: dict[int, int]) -> int:
+    """Return roughly the length of a value as JSON. A part that is shared is measured once."""
+    if not isinstance(value, dict | list):
+        return len(str(value)) + 2
+    if id(value) not in known:
+        parts = (*value, *value.values()) if isinstance(value, dict) else value
+        known[id(value)] = 2 + sum(_size_of(each, known) for each in parts)
+    return known[id(value)]
+
+
+def _parsed(raw: bytes) -> Any:
     try:
         return yaml.load(raw, _Loader)  # noqa: S506 (this loader builds only JSON's types)
     except yaml.MarkedYAMLError as fault:
@@ -52,3 +68,5 @@ def loads(raw: bytes) -> Any:
         raise ValueError(f"{fault.problem}{where}") from None
     except yaml.reader.ReaderError as fault:
         raise ValueError(f"{fault.reason}, at byte {fault.position}. Save it as UTF-8") from None
+    except (AttributeError, LookupError):
+        raise ValueError("a value does not fit its tag, such as !!bool or !!map") from None
