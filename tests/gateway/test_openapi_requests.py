@@ -10,7 +10,7 @@ import pytest
 
 from sayso.formats import exact_json
 from sayso.gateway.secrets import Secrets
-from sayso.gateway.upstreams.openapi import request
+from sayso.gateway.upstreams.openapi import paths, request
 from sayso.gateway.upstreams.openapi.endpoint import MULTIPART, URLENCODED, Endpoint
 from sayso.gateway.upstreams.openapi.upstream import OpenApiUpstream
 from sayso.guard import Refuse
@@ -92,6 +92,7 @@ def test_a_value_is_written_in_its_parameters_style(arguments, ending):
         ("put", {"owner": "a" * 1025}, "at most 1024"),
         ("put", {"path": "a/b/lock"}, "another operation"),
         ("put", {"owner": "ALL", "path": "purge"}, "another operation"),
+        ("put", {"owner": "all;a", "path": "purge;b=c"}, "another operation"),
         ("commit", {"sha": "abc.patch"}, "another operation"),
         *(
             ("put", {"filter": {each: "x"}}, "may have: colour.$")
@@ -119,6 +120,13 @@ def test_an_argument_that_could_leave_its_place_is_refused(name, arguments, caus
 def test_a_specific_path_is_not_refused_because_a_general_one_matches_too():
     assert built("patch", sha="abc", form="diff").url.path == "/v1/commits/abc.diff"
     assert built("lock", **FILE).url.path == "/v1/repos/ada/files/a/lock"
+
+
+def test_a_segment_of_many_values_is_matched_without_trying_every_way_to_divide_it():
+    template = "/{a}-{b}-{c}-{d}-{e}-{f}.rpm"
+
+    assert paths.matches(template, f"/{'-' * 1000}.rpm.rpm")
+    assert not paths.matches(template, f"/{'-' * 1000}.rpm.deb")
 
 
 def test_a_body_is_written_in_its_media_type():

@@ -45,10 +45,15 @@ def filled(template: str, escaped_values: dict[str, str]) -> str:
 def matches(template: str, path: str) -> bool:
     """Return whether a lenient server could route the path to the template."""
     pieces = PLACEHOLDER.split(template.rstrip("/"))
-    pattern = re.escape(unquote(pieces[0]))
-    for plus, following in zip(pieces[1::3], pieces[3::3], strict=True):
-        pattern += (".+" if plus else "[^/]+") + re.escape(unquote(following))
-    return re.fullmatch(pattern, unquote(path).rstrip("/"), re.IGNORECASE) is not None
+    literals = [re.escape(unquote(each)) for each in pieces[::3]]
+    literals[-1] += r"\Z"
+    pattern = literals[0]
+    for plus, following in zip(pieces[1::3], literals[1:], strict=True):
+        # Within a segment the first fit is as good as any, so a long value needs no backtracking.
+        pattern += f".+{following}" if plus else f"(?>[^/]+?{following})"
+    decoded = unquote(path).rstrip("/")
+    readings = decoded, re.sub(";[^/]*", "", decoded)  # Java's servers drop `;parameters`
+    return any(re.match(pattern, each, re.IGNORECASE) for each in readings)
 
 
 def within_reach(template: str, others: list[str]) -> list[str]:
