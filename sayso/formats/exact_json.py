@@ -116,6 +116,8 @@ def nearest(
     """
     if isinstance(value, Number):
         return (number or _nearest_number)(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)  # "NaN" or "Infinity"
     if isinstance(value, str):
         return UNSTORABLE.sub("\ufffd", value)
     if isinstance(value, list | dict) and depth < 1:

@@ -46,6 +46,7 @@ ANSWERS = {  # the members of a reply, other than `jsonrpc` and `id`
     "a broken image": lambda: result(image("not base64!"), text("done")),
     "a failure in words": lambda: result(text("no"), isError="true"),
     "exact numbers": lambda: b'"result": {"content": [], "structuredContent": {"n": 12.50}}',
+    "not a number": lambda: result(text("done"), structuredContent={"n": float("nan")}),
     "deep": lambda: nested(300),
     "bottomless": lambda: nested(50_000),
     "malformed": lambda: b'"result": {"content": [oops]}',

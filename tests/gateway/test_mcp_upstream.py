@@ -198,6 +198,7 @@ def test_an_odd_answer_gives_what_can_be_given_and_the_connection_goes_on(odd, o
         "no content": '{"id": 7}',
         "an unknown block": '"rows": [1]} | done',
         "a broken image": "is left out. | done",
+        "not a number": "done",
         "deep": "made",
         "bottomless": "called once, and answered. Its answer is nested too deeply",
         "malformed": "called once, and answered. Its answer is not valid JSON",

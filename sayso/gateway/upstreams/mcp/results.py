@@ -41,6 +41,7 @@ def unreadable(fault: str) -> Object:
 
 def mended(result: Object) -> Object:
     """Return the members of a result that are passed on. What is not valid MCP becomes text."""
+    result = exact_json.nearest(result, exact_json.MAX_DEPTH)  # Python's servers write NaN
     content, structured = result.get("content"), result.get(_STRUCTURED)
     if content is None and structured is None:
         content = {name: it for name, it in result.items() if name not in _OTHER_MEMBERS} or None
