@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
-from sayso.formats import listed_uris
+from sayso.formats import listed_uris, passed_context
 from sayso.formats.display import Shows
 from sayso.formats.revision import Title
 from sayso.gateway import names
@@ -140,7 +140,7 @@ class UpstreamSettings(UpstreamTable):
     @property
     def pinned(self) -> list[str]:
         """The operations that are pinned: the listed tools, and then the prompts."""
-        return [*self.listed, *(names.PROMPT + each for each in self.prompts)]
+        return [*self.listed, *self.prompts_offered_as]
 
     @property
     def offered_as(self) -> dict[str, str]:
@@ -148,6 +148,12 @@ class UpstreamSettings(UpstreamTable):
         if self.is_single:
             return names.unprefixed(self.listed)
         return names.prefixed(self.name, self.listed)
+
+    @property
+    def prompts_offered_as(self) -> dict[str, str]:
+        """The name of the tool that stands for each listed prompt, by the name of its pin."""
+        offered = names.prefixed(passed_context.PROMPT + self.name, self.prompts)
+        return {names.PROMPT + prompt: name for prompt, name in offered.items()}
 
     def settings_of(self, tool: str) -> ToolSettings:
         return self.tools.get(tool) or ToolSettings()
@@ -198,7 +204,7 @@ class Config(Section):
                     raise ValueError(
                         f"{upstream.key}: {tool} is listed more than once, in pass or approve"
                     )
-            for tool, name in upstream.offered_as.items():
+            for tool, name in (upstream.offered_as | upstream.prompts_offered_as).items():
                 this = f"{tool} of {upstream.key}"
                 if taken.setdefault(name, this) != this:
                     raise ValueError(f"{taken[name]} and {this} would both be offered as {name}")

@@ -6,7 +6,7 @@ from sayso.formats import listed_uris, passed_context
 from sayso.formats.problems import Problem
 from sayso.formats.relaying import wrap
 from sayso.formats.strict_json import Object
-from sayso.gateway import declaring, names
+from sayso.gateway import declaring
 from sayso.gateway.relaying import LISTING_FRESH_FOR, Relayer
 from sayso.gateway.upstreams.interface import Operation, UpstreamFailed
 from sayso.gateway.upstreams.mcp import results
@@ -18,9 +18,8 @@ Version = Callable[[Operation], str]
 
 def declare(guard: Guard, relayer: Relayer, version_of: Version) -> None:
     settings = relayer.settings
-    prefix = passed_context.PROMPT + settings.name
-    for prompt, name in names.prefixed(prefix, settings.prompts).items():
-        pinned = relayer.tools[names.PROMPT + prompt]
+    for prompt, name in settings.prompts_offered_as.items():
+        pinned = relayer.tools[prompt]
         declaring.pass_through(guard, relayer, pinned, name, version_of(pinned))
     if settings.resources and isinstance(relayer.upstream, McpUpstream):
         resources = _Resources(relayer, relayer.upstream)

@@ -74,6 +74,7 @@ API = 'openapi = "a.json", url = "https://a.example"'
         ),
         ('upstreams.a = { command = ["x"], pass = ["b.c", "b/c"] }', "both be offered as a_b_c"),
         ('upstreams.a = { command = ["x"], pass = ["b"], approve = ["b"] }', "more than once"),
+        ('upstreams.a = { command = ["x"], prompts = ["b.c", "b/c"] }', "as sayso_prompt_a_b_c"),
         ('upstreams.sayso.command = ["x"]', "kept for Sayso's own"),
         ('upstreams."a b".command = ["x"]', "a name is a letter"),
         ('upstreams."".command = ["x"]', "a name is a letter"),
