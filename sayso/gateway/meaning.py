@@ -1,15 +1,12 @@
 """Telling whether two definitions of a tool mean the same, although they are written otherwise."""
 
+from sayso.gateway.schemas import NAMED_SUBSCHEMAS, SUBSCHEMAS
 from sayso.gateway.upstreams.interface import Operation
 from sayso.ids import digest
 
 # These keywords of JSON Schema take a list whose order means nothing.
 _SETS_OF_VALUES = {"required", "enum", "type"}
 _SETS_OF_SCHEMAS = {"allOf", "anyOf", "oneOf"}
-# These take schemas by name, and a name there is no keyword.
-_SCHEMAS_BY_NAME = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
-_SCHEMAS = {"items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "not", "if"}
-_SCHEMAS |= {"then", "else", "additionalProperties", "unevaluatedProperties", "propertyNames"}
 
 
 def meaning_of(operation: Operation) -> str:
@@ -36,9 +33,9 @@ def _keyword(keyword: str, value: object) -> object:
         return sorted({digest(_value(each)) for each in value})
     if keyword in _SETS_OF_SCHEMAS and isinstance(value, list):
         return sorted(digest(_schema(each)) for each in value)
-    if keyword in _SCHEMAS_BY_NAME and isinstance(value, dict):
+    if keyword in NAMED_SUBSCHEMAS and isinstance(value, dict):
         return {name: _schema(each) for name, each in value.items()}
-    return _schema(value) if keyword in _SCHEMAS else _value(value)
+    return _schema(value) if keyword in SUBSCHEMAS else _value(value)
 
 
 def _value(value: object) -> object:

@@ -15,12 +15,12 @@ from sayso.formats.strict_json import Object
 from sayso.guard.core.arguments import ByUpstreamSchema, part_at, pointer_to
 
 # The keywords that hold a schema or a list of them, and those that hold schemas by name.
-_SUBSCHEMAS = {
+SUBSCHEMAS = {
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema"),
     *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
     *("additionalProperties", "unevaluatedProperties", "propertyNames"),
 }
-_NAMED_SUBSCHEMAS = {
+NAMED_SUBSCHEMAS = {
     *("properties", "patternProperties", "dependentSchemas", "dependencies"),
     *("$defs", "definitions"),
 }
@@ -46,9 +46,9 @@ def _rewritten(schema: Any) -> Any:
         return schema
     copy = dict(schema)
     for keyword, value in schema.items():
-        if keyword in _SUBSCHEMAS:
+        if keyword in SUBSCHEMAS:
             copy[keyword] = _rewritten(value)
-        elif keyword in _NAMED_SUBSCHEMAS and isinstance(value, dict):
+        elif keyword in NAMED_SUBSCHEMAS and isinstance(value, dict):
             copy[keyword] = {name: _rewritten(each) for name, each in value.items()}
     return _as_draft_2020(copy)
 
@@ -139,8 +139,8 @@ def _schemas_in(schema: Any, path: _Path = ()) -> Iterator[tuple[_Path, Object]]
     elif isinstance(schema, dict):
         yield path, schema
         for keyword, value in schema.items():
-            if keyword in _SUBSCHEMAS:
+            if keyword in SUBSCHEMAS:
                 yield from _schemas_in(value, (*path, keyword))
-            elif keyword in _NAMED_SUBSCHEMAS and isinstance(value, dict):
+            elif keyword in NAMED_SUBSCHEMAS and isinstance(value, dict):
                 for name, each in value.items():
                     yield from _schemas_in(each, (*path, keyword, name))
