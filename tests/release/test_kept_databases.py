@@ -11,8 +11,13 @@ from pathlib import Path
 
 import httpx
 import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
 
+from authz_server.store import tables as server_tables
 from resource_api import seed
+from resource_api import tables as sample_tables
+from sayso.guard.core import tables as guard_tables
 from sayso_cli.demo import databases
 from tests.support import configs
 from tests.support.approver import Approver, words_on
@@ -103,9 +108,19 @@ def reopened(database, database_url, tmp_path, monkeypatch):
                 [stage.sites["spare"].url] = settings["push"]["private_origins"]
             forward_ports(monkeypatch, stage.sites.values())
             with Reopened(stage, database_url, kept, settings) as world:
+                check_has_todays_tables(world)
                 yield world
 
     return reopen
+
+
+def check_has_todays_tables(world):
+    """This fails if a migration was changed after a database of its format had been kept."""
+    options = {"include_name": lambda name, *_: name not in ("server_version", "sayso_version")}
+    api = [guard_tables.metadata, sample_tables.metadata]
+    for part, metadata in (("server", server_tables.metadata), ("api", api)):
+        with world.engines[part].connect() as db:
+            assert compare_metadata(MigrationContext.configure(db, opts=options), metadata) == []
 
 
 def load(url, dump):
