@@ -1,11 +1,13 @@
 """What the guard does with an adopter's hooks, and what the adopter's own tools see of it."""
 
+from decimal import Decimal
+
 import httpx
 import pytest
 from sqlalchemy import event, text
 from sqlalchemy.exc import OperationalError
 
-from sayso.guard import Refuse
+from sayso.guard import Draft, Refuse
 from tests.support.adopter import adopt, describe, execute, write_order
 from tests.support.wire import ok
 
@@ -181,3 +183,10 @@ def test_the_guard_follows_no_redirect_even_if_the_adopters_client_would(world, 
     ok(agent.execute(purchase.proposal, purchase.token), 503)
 
     assert set(hosts) == {"localhost"}
+
+
+def test_a_vast_decimal_is_not_written_out(world, agent):
+    terms = {"plain": Decimal("1E+3"), "vast": Decimal("1e999999999")}
+    adopt(world, describe=lambda *_: Draft(title="Buy", summary={}, terms=terms))
+
+    assert ok(agent.propose(), 201)["terms"] == {"plain": "1000", "vast": "1E+999999999"}

@@ -14,6 +14,8 @@ from sayso.formats.money import Money
 from sayso.formats.problems import Problem
 from sayso.ids import digest
 
+_MAX_PLACES = 100  # a decimal that begins further from its point keeps its exponent
+
 
 @dataclass(frozen=True, kw_only=True)
 class Caller:
@@ -126,8 +128,8 @@ def as_json(value: Any) -> Any:
             return value
         case Money():
             return value.to_json()
-        case Decimal():
-            return f"{value:f}"
+        case Decimal():  # written out, an agent's 1e999999999 would take a gigabyte
+            return f"{value:f}" if abs(value.adjusted()) < _MAX_PLACES else str(value)
         case date():
             return value.isoformat()
         case UUID():
