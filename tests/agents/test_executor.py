@@ -235,6 +235,18 @@ def test_a_full_pass_finds_what_a_replica_of_the_first_release_stored(world, age
         until(lambda: asked(world) == [proposal["id"]])
 
 
+def test_the_queue_passes_over_what_has_ended_and_starts_again_after_a_restore(world, agent):
+    def queue(after):
+        page = ok(world.client(RUNNER).api("GET", f"/purchase-proposals/queue?after={after}"))
+        return [each["proposal"] for each in page["queued"]], page["next"]
+
+    kept, ended = (ok(agent.propose(), 201)["id"] for _ in range(2))
+    ok(agent.api("DELETE", f"/purchase-proposals/{ended}"))
+
+    assert (queue(0), queue(1), queue(2)) == (([kept], 2), ([], 2), ([], 2))
+    assert queue(7) == ([kept], 2)
+
+
 def test_it_works_at_an_api_that_names_no_executor_and_has_no_queue(world, agent):
     metadata = ok(world.http.get(f"{world.resource}/.well-known/oauth-protected-resource"))
     for name in ("executor", "queue_uri"):

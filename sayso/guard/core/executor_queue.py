@@ -8,7 +8,7 @@ The turns of one executor are one series, so it can read them for one action, or
 across all actions.
 """
 
-from sqlalchemy import func, select, update
+from sqlalchemy import bindparam, func, select, update
 
 from sayso.formats import connections
 from sayso.formats.executor_documents import Queue, Queued
@@ -22,6 +22,10 @@ from sayso.storage.locks import lock
 
 PAGE = 200
 
+_LAST_TURN = select(func.max(proposals.c.turn)).filter_by(
+    executor=bindparam("executor"), tenant=bindparam("tenant")
+)
+
 
 def add(tx: Transaction, revision: Revision, renews: str | None = None) -> None:
     """Put a locked proposal last in its executor's queue, unless the proposer executes it."""
@@ -30,7 +34,7 @@ def add(tx: Transaction, revision: Revision, renews: str | None = None) -> None:
     queue = {"executor": revision.executor, "tenant": revision.tenant}
     # The lock lasts until the commit, so a reader who has seen a turn has seen all before it.
     lock(tx.db, "queue", *queue.values())
-    last = tx.db.scalar(select(func.max(proposals.c.turn)).filter_by(**queue)) or 0
+    last = tx.db.scalar(_LAST_TURN, queue) or 0
     this = update(proposals).filter_by(id=revision.identifier)
     tx.db.execute(this.values(turn=last + 1, renews=renews))
 
@@ -38,8 +42,14 @@ def add(tx: Transaction, revision: Revision, renews: str | None = None) -> None:
 def read(tx: Transaction, action_name: str | None, executor: Caller, after: int) -> Queue:
     """Return one page of the open proposals whose turn comes after this one.
 
-    They are those of the action or, with None, those that connectors made.
+    They are those of the action or, with None, those that connectors made. The page's `next` passes
+    over the other turns, so that a reader who waits does not go through them again and again.
     """
+    queue = {"executor": executor.client_id, "tenant": executor.tenant}
+    if (last := tx.db.scalar(_LAST_TURN, queue) or 0) == after:
+        return Queue(queued=[], next=after)
+    if last < after:  # the database was restored, and its turns are being given out again
+        after = 0
     columns = proposals.c
     by_connector = columns.client_id.startswith(connections.caller_id(""))
     is_wanted = columns.action == action_name if action_name else by_connector
@@ -48,10 +58,10 @@ def read(tx: Transaction, action_name: str | None, executor: Caller, after: int)
     )
     rows = tx.db.execute(
         select(*columns["id", "action", "client_id", "person", "turn", "renews"])
-        .filter_by(executor=executor.client_id, tenant=executor.tenant)
+        .filter_by(**queue)
         .add_columns(revisions.c.fingerprint)
         .join_from(proposals, revisions, is_current)
-        .where(is_wanted, columns.turn > after, columns.status.in_(OPEN))
+        .where(is_wanted, columns.turn.between(after + 1, last), columns.status.in_(OPEN))
         .order_by(columns.turn)
         .limit(PAGE)
     ).all()
@@ -65,4 +75,4 @@ def read(tx: Transaction, action_name: str | None, executor: Caller, after: int)
         )
         for row in rows
     ]
-    return Queue(queued=queued, next=rows[-1].turn if rows else after)
+    return Queue(queued=queued, next=rows[-1].turn if len(rows) == PAGE else last)

@@ -62,7 +62,7 @@ proposals = Table(
     Column("refusal", String),  # why the server let nobody be asked
     Column("is_passed", Boolean),  # it met a gateway's `pass_when`, and has no approval
     Index("sayso_proposals_by_executor", "executor", "status"),
-    Index("sayso_proposals_by_turn", "executor", "tenant", "action", "turn"),
+    Index("sayso_proposals_by_turn", "executor", "tenant", "turn"),
 )
 
 revisions = Table(

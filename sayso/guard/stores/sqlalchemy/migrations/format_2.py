@@ -30,8 +30,7 @@ def upgrade() -> None:
         ("is_passed", sa.Boolean()),
     ):
         op.add_column("sayso_proposals", sa.Column(name, kind))
-    by_turn = ["executor", "tenant", "action", "turn"]
-    op.create_index("sayso_proposals_by_turn", "sayso_proposals", by_turn)
+    op.create_index("sayso_proposals_by_turn", "sayso_proposals", ["executor", "tenant", "turn"])
     op.add_column("sayso_executions", sa.Column("progress", sa.JSON))
     op.create_table(
         "sayso_relayed_calls",
