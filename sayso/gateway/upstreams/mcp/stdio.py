@@ -76,8 +76,10 @@ class Child:
         if not isinstance(failure, FileNotFoundError):
             return f"{program!r} cannot be run ({failure.strerror})"
         where = "" if os.sep in program else " on the PATH"
-        advice = ". Give the program and each argument as a word of its own" * (" " in program)
-        return f"there is no program {program!r}{where}{advice}"
+        said = f"there is no program {program!r}{where}"
+        if " " in program:
+            return f"{said}. Give the program and each argument as a word of its own"
+        return said
 
     async def _read_stdout(self, process: Process, incoming: Any) -> None:
         requests = _Rate(MAX_REQUESTS_A_MINUTE)  # each is held until the server reads our answer
