@@ -27,51 +27,52 @@ def test_every_answer_about_an_action_has_all_its_words_in_both_halves(world):
     assert openings == ["Wait", "Done", "Not run now", "Not taken back"]
 
 
-@pytest.mark.parametrize(
-    ("result", "carried"),
-    [
+def test_a_comment_and_a_repeat_are_told_around_a_relayed_result(several, world):
+    host = several.start({"a": several.table("a", tool("write", text=TEXT), approve=["write"])})
+
+    for result, carried in [
         ({"content": [WRITTEN], "structuredContent": {"detail": "ok"}}, {"detail": "ok"}),
         ({"content": [WRITTEN]}, "Written."),
         ({"content": [IMAGE]}, None),
-    ],
-)
-def test_a_comment_and_a_repeat_are_told_around_a_relayed_result(several, world, result, carried):
-    host = several.start({"a": several.table("a", tool("write", text=TEXT), approve=["write"])})
-    several.servers["a"].reply = {"result": result}
-    pending = host.call("a_write", {"text": "A"})
-    world.person("ana").decide(pending.structured_content["approval_uri"], "approve", "Once.")
+    ]:
+        several.servers["a"].reply, several.servers["a"].calls = {"result": result}, []
+        pending = host.call("a_write", {"text": str(carried)})
+        world.person("ana").decide(pending.structured_content["approval_uri"], "approve", "Once.")
 
-    first, repeat = (host.call("a_write", {"text": "A"}) for _ in "ab")
-    waited = wait_for(host, "a_write", pending)
+        first, repeat = (host.call("a_write", {"text": str(carried)}) for _ in "ab")
+        waited = wait_for(host, "a_write", pending)
 
-    notes = [each.content[0].text for each in (first, repeat, waited)]
-    assert all('"Once."' in each for each in notes) and len(several.servers["a"].calls) == 1
-    assert ["Not run now" in each for each in notes] == [False, True, False]
-    assert "sayso_repeat_after" in notes[1] and repeat.content[1:] == first.content[1:]
-    halves = [each.structured_content for each in (first, repeat, waited)]
-    if carried is None:  # with structured content, some hosts would drop the image
-        assert halves == [None] * 3
-    else:
-        assert [each["detail"] for each in halves] == notes
-        assert [each.get("result") for each in halves] == [carried, None, carried]
-        assert halves[1]["earlier_result"] == carried
+        notes = [each.content[0].text for each in (first, repeat, waited)]
+        assert all('"Once."' in each for each in notes) and len(several.servers["a"].calls) == 1
+        assert ["Not run now" in each for each in notes] == [False, True, False]
+        assert "sayso_repeat_after" in notes[1] and repeat.content[1:] == first.content[1:]
+        halves = [each.structured_content for each in (first, repeat, waited)]
+        if carried is None:  # with structured content, some hosts would drop the image
+            assert halves == [None] * 3
+        else:
+            assert [each["detail"] for each in halves] == notes
+            assert [each.get("result") for each in halves] == [carried, None, carried]
+            assert halves[1]["earlier_result"] == carried
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("revision", [CURRENT, PREVIOUS])
-def test_a_host_that_started_in_an_outage_is_told_when_the_tools_are_back(world, revision):
+def test_a_host_that_started_in_an_outage_is_told_when_the_tools_are_back(world):
     app, world.sites["api"].app = world.sites["api"].app, None
-    with over_lines(world, revision) as host:
-        assert host.capabilities["tools"]["listChanged"] and host.tool_names() == ["sayso_status"]
+    with over_lines(world, CURRENT) as current, over_lines(world, PREVIOUS) as previous:
+        for host in (current, previous):
+            assert host.capabilities["tools"]["listChanged"]
+            assert host.tool_names() == ["sayso_status"]
         world.sites["api"].app = app
 
-        host.wait_for("notifications/tools/list_changed")
+        for host in (current, previous):
+            host.wait_for("notifications/tools/list_changed")
 
-        assert "purchase" in host.tool_names() and "sayso_status" not in host.tool_names()
-        assert "items" in json.loads(host.call("catalog", "{}"))["result"]["structuredContent"]
+            assert "purchase" in host.tool_names() and "sayso_status" not in host.tool_names()
+            assert "items" in json.loads(host.call("catalog", "{}"))["result"]["structuredContent"]
 
 
-def test_in_an_outage_the_model_can_learn_the_cause_and_a_known_list_stays(world):
+def test_in_an_outage_the_model_can_learn_the_cause_and_a_known_list_stays(world, monkeypatch):
+    monkeypatch.setattr("sayso.agent.wire.ATTEMPTS", 1)
     app, world.sites["api"].app = world.sites["api"].app, None
     with bridged(world.agent(kind=AsyncAgent)) as host:
         down = host.call("sayso_status")

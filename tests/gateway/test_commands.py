@@ -189,10 +189,8 @@ def test_an_addition_that_cannot_work_names_the_cause_and_changes_nothing(operat
         assert operator.files() == before
 
 
-@pytest.mark.parametrize("failing", [1, 2, 3])
-def test_if_any_file_cannot_be_written_the_others_are_put_back(operator, monkeypatch, failing):
+def test_if_any_file_cannot_be_written_the_others_are_put_back(operator, monkeypatch):
     files, before = operator.server_of("files", WRITE), operator.files()
-    outcomes = iter([*[None] * (failing - 1), OSError(errno.ENOSPC, "No space left")])
 
     def fsync(_):
         if fault := next(outcomes, None):
@@ -200,8 +198,11 @@ def test_if_any_file_cannot_be_written_the_others_are_put_back(operator, monkeyp
 
     monkeypatch.setattr(os, "fsync", fsync)
 
-    assert "No space left" in operator.run("add", "files", *files, fails=True)
-    assert operator.files() == before
+    for written in range(3):
+        outcomes = iter([*[None] * written, OSError(errno.ENOSPC, "No space left")])
+
+        assert "No space left" in operator.run("add", "files", *files, fails=True), written
+        assert operator.files() == before, written
 
 
 def test_an_edit_that_is_saved_while_the_upstream_starts_is_not_lost(operator, monkeypatch):

@@ -95,6 +95,15 @@ def test_a_mistake_is_named(tmp_path, text, cause):
         load(text, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [("/srv/docs", "scheme"), ("{+any}", "scheme"), ("a://{b", "template"), ("a://b/*", "{+path}")],
+)
+def test_a_resource_that_is_no_uri_or_template_is_refused(tmp_path, entry, cause):
+    with pytest.raises(ConfigError, match=f"resources.*{re.escape(cause)}"):
+        load(f'upstreams.a = {{ command = ["x"], resources = ["{entry}"] }}', tmp_path)
+
+
 def test_pins_keep_format_1_until_there_is_a_named_upstream(tmp_path):
     single = 'name = "old"\npass = ["b"]\nupstream.command = ["x"]\n'
     both = load(single + 'upstreams.a = { command = ["x"], pass = ["b"] }', tmp_path)

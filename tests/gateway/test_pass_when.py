@@ -87,20 +87,19 @@ def test_no_path_outside_the_folder_passes():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("case", "cause"),
-    [
+def test_a_case_that_nothing_could_meet_is_an_error(several):
+    several.pin(upstreams(several, [SCRATCH]))
+
+    for case, cause in [
         (SCRATCH | {"path": "/srv"}, 'write "any", true, false, or a condition'),
         (SCRATCH | {"path": {"under": "srv"}}, "write an absolute path"),
         (SCRATCH | {"dry_run": True}, "no dry_run there; did you mean dryRun"),
         ({"content": "any"}, "must name path"),
         (SCRATCH | {"mode": {"members": {"a": "any"}}}, "no a there"),
         (SCRATCH | {"dryRun": {"members": {}, "equals": 1}}, "give members alone"),
-    ],
-)
-def test_a_case_that_nothing_could_meet_is_an_error(several, case, cause):
-    with pytest.raises(ConfigError, match=f"upstreams.files.tools.write.*{cause}"):
-        several.start(upstreams(several, [case]))
+    ]:
+        with pytest.raises(ConfigError, match=f"upstreams.files.tools.write.*{cause}"):
+            several.serve(upstreams(several, [case]))
 
 
 @pytest.mark.slow

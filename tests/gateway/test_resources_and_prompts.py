@@ -10,7 +10,6 @@ from mcp import MCPError
 from starlette.responses import JSONResponse
 
 from authz_server.store.database import blocking_engine
-from sayso import ConfigError
 from sayso.formats.listed_uris import ListedUris
 from tests.gateway.several import Server, tool
 from tests.support.hosts import text_of
@@ -194,14 +193,3 @@ def test_a_changed_prompt_stops_and_an_upstream_that_is_down_spoils_no_list(seve
     assert "HTTP 503" in refusal_of(host, "read_resource", "other://one")
     assert "both docs and other" in refusal_of(host, "read_resource", "notes://today")
     assert several.servers["docs"].asked == []
-
-
-@pytest.mark.parametrize(
-    ("entry", "cause"),
-    [("/srv/docs", "scheme"), ("{+any}", "scheme"), ("a://{b", "template"), ("a://b/*", "{+path}")],
-)
-def test_an_entry_that_is_no_uri_or_template_is_refused(several, entry, cause):
-    with pytest.raises(ConfigError) as refusal:
-        several.load({"docs": {"command": ["x"], "resources": [entry]}})
-
-    assert "resources" in str(refusal.value) and cause in str(refusal.value)
