@@ -1,6 +1,6 @@
 """Passing on the resources and prompts that the operator has listed for an MCP upstream."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 
 from sayso.formats import listed_uris, passed_context
 from sayso.formats.problems import Problem
@@ -12,6 +12,8 @@ from sayso.gateway.upstreams.interface import Operation, UpstreamFailed
 from sayso.gateway.upstreams.mcp import results
 from sayso.gateway.upstreams.mcp.upstream import McpUpstream
 from sayso.guard import Guard
+from sayso.guard.core.arguments import ByUpstreamSchema
+from sayso.guard.core.declarations import Relay
 
 Version = Callable[[Operation], str]
 
@@ -23,24 +25,40 @@ def declare(guard: Guard, relayer: Relayer, version_of: Version) -> None:
         declaring.pass_through(guard, relayer, pinned, name, version_of(pinned))
     if settings.resources and isinstance(relayer.upstream, McpUpstream):
         resources = _Resources(relayer, relayer.upstream)
-        lister, reader = resources.lister, resources.reader
-        declaring.read(guard, relayer, lister, lister.name, version_of(lister), resources.list)
-        declaring.read(
-            guard, relayer, reader, reader.name, version_of(reader), resources.read, audited="uri"
-        )
+        for tool, relay in resources.tools():
+            declaring.read(guard, relayer, tool.name, version_of(tool), relay)
+
+
+class _ListedUri(ByUpstreamSchema):
+    """Reads the `uri`. One that is not listed is refused here, before it is audited as read."""
+
+    def __init__(self, schema: Object, listed: listed_uris.ListedUris) -> None:
+        super().__init__(schema)
+        self._listed = listed
+
+    def read(self, values: Object, *, from_text: bool = False) -> Object:
+        arguments = super().read(values)
+        if (uri := arguments["uri"]) not in self._listed:
+            raise Problem("not-found", f"The gateway does not list the resource {uri!a}.")
+        return arguments
 
 
 class _Resources:
     def __init__(self, relayer: Relayer, upstream: McpUpstream) -> None:
         self._relayer, self._upstream = relayer, upstream
-        name, self._entries = relayer.settings.name, relayer.settings.resources
+        self._entries = relayer.settings.resources
         self._listed = listed_uris.ListedUris(self._entries)
-        self.lister = Operation(
+
+    def tools(self) -> Iterator[tuple[Operation, Relay]]:
+        """Yield the tool that lists the resources, and the one that reads one."""
+        name = self._relayer.settings.name
+        tool = Operation(
             name=passed_context.LIST + name,
             description=f"List the resources of {name}.",
             input_schema={"type": "object", "properties": {}, "additionalProperties": False},
         )
-        self.reader = Operation(
+        yield tool, Relay(tool.description or "", ByUpstreamSchema(tool.input_schema), self._list)
+        tool = Operation(
             name=passed_context.READ + name,
             description=f"Read a resource of {name}, such as one that a result links to.",
             input_schema={
@@ -51,13 +69,13 @@ class _Resources:
                 passed_context.URIS: self._entries,
             },
         )
+        reader = _ListedUri(tool.input_schema, self._listed)
+        yield tool, Relay(tool.description or "", reader, self._read, audited="uri")
 
-    async def read(self, arguments: Object, _on_progress: object) -> Object:
-        if (uri := arguments["uri"]) not in self._listed:
-            raise Problem("not-found", "The gateway does not list that resource.")
-        return await self._relayed(lambda: self._upstream.read_resource(uri))
+    async def _read(self, arguments: Object, _on_progress: object) -> Object:
+        return await self._relayed(lambda: self._upstream.read_resource(arguments["uri"]))
 
-    async def list(self, _arguments: Object, _on_progress: object) -> Object:
+    async def _list(self, _arguments: Object, _on_progress: object) -> Object:
         return await self._relayed(self._listing)
 
     async def _listing(self) -> Object:

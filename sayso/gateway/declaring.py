@@ -1,6 +1,6 @@
 """Declaring an upstream's tools to the guard: those that pass, and those that need approval."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from sayso import ConfigError
@@ -23,22 +23,15 @@ CALLS_PER_SESSION = 1_000_000
 
 
 def pass_through(guard: Guard, relayer: Relayer, tool: Operation, name: str, version: str) -> None:
-    read(guard, relayer, tool, name, version, partial(relayer.pass_through, tool.name))
+    send = partial(relayer.pass_through, tool.name)
+    relay = Relay(tool.description or "", schemas.reader(tool.input_schema), send)
+    read(guard, relayer, name, version, relay)
 
 
-def read(
-    guard: Guard,
-    relayer: Relayer,
-    tool: Operation,
-    name: str,
-    version: str,
-    send: Callable[[Object, OnProgress], Awaitable[Object]],
-    audited: str | None = None,
-) -> None:
-    """Declare a tool that needs no approval. Its audit rows hold the argument `audited`."""
+def read(guard: Guard, relayer: Relayer, name: str, version: str, relay: Relay) -> None:
     declare = guard.tool(
         name,
-        tool.input_schema,
+        relay.reader.schema(),
         risk="personal_read",
         needs_person=False,
         calls_per_session=CALLS_PER_SESSION,
@@ -47,7 +40,7 @@ def read(
         scope=relayer.settings.scope,
         version=version,
     )
-    declare(Relay(tool.description or "", schemas.reader(tool.input_schema), send, audited))
+    declare(relay)
 
 
 def hold_for_approval(

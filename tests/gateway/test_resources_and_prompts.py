@@ -174,9 +174,11 @@ def test_a_host_gets_what_is_listed_under_its_scope_and_each_read_is_audited(
     assert several.servers["other"].asked == []
     with blocking_engine(several.load(tables).database).connect() as database:
         rows = repr(database.exec_driver_sql("SELECT * FROM sayso_audit").all())
+        were_read = "SELECT detail FROM sayso_audit WHERE outcome = 'ok' AND detail IS NOT NULL"
+        assert sorted(database.exec_driver_sql(were_read).scalars()) == docs.asked[:2]
     for tool_name in ("sayso_resources_docs", "sayso_read_docs", "sayso_prompt_docs_review"):
         assert f"{tool_name}.call" in rows and "personal_read" in rows
-    assert link["uri"] in rows and r"a://\\x00\\ud800" in rows and "a.py" not in rows
+    assert "file:///srv/keys/id" in rows and r"a://\\x00\\ud800" in rows and "a.py" not in rows
 
 
 @pytest.mark.slow
