@@ -57,6 +57,7 @@ def test_what_describe_writes_is_not_committed_with_a_refusal(world, agent, stoc
     response = agent.execute(purchase.proposal, purchase.token)
 
     assert (ok(response, 422)["proposal_status"], stock()) == ("withdrawn", 10)
+    assert (agent.propose().status_code, stock()) == (422, 10)
 
 
 @pytest.mark.parametrize("ending", ["refused", "token expired"])

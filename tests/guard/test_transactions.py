@@ -2,11 +2,13 @@
 
 import threading
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
-from sayso.guard import Breaker
+from sayso.guard import Breaker, Refuse
 from sayso.guard.core import effects
+from sayso.guard.core.admission import Admission
 from sayso.guard.stores.scheduling import ScheduledStore
 from tests.django_app.test_store import on_django
 from tests.support.adopter import adopt, describe, execute
@@ -166,3 +168,36 @@ def test_after_a_crash_just_after_the_commit_the_effect_is_still_sent(world, age
     world.work(after=10)
 
     assert (len(sent), agent.state(purchase)) == (1, "executed")
+
+
+@on_both_stores
+def test_a_proposal_that_describe_refuses_spends_its_proof_in_the_same_transaction(
+    world, agent, monkeypatch, start
+):
+    def refusing(*_):
+        raise Refuse("Not today.")
+
+    start(world, describe=refusing)
+    monkeypatch.delattr(Admission, "_admit_again")  # before which another replica could take a copy
+
+    refused = agent.propose()
+
+    assert problem(refused) == (422, "action-refused")
+    assert problem(replay(world, refused)) == (401, "invalid-dpop-proof")
+
+
+@pytest.mark.sqlite
+def test_a_copy_of_a_proof_cannot_wait_for_its_request_to_roll_back(world, agent):
+    token, copies = agent.scoped_token(), []
+    headers = {"DPoP": agent.proof("POST", f"{world.resource}/purchase-proposals", token)}
+    body = {"supplier": "", "lines": [], "currency": ""}
+    send = partial(agent.api, "POST", "/purchase-proposals", token, json=body, headers=headers)
+
+    def failing(*_):
+        copies.append(send())
+        raise RuntimeError
+
+    adopt(world, options={"timeout": timedelta(seconds=5)}, describe=failing)
+
+    assert problem(send()) == (500, "internal-error")
+    assert [problem(each) for each in copies] == [(401, "invalid-dpop-proof")]

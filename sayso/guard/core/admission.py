@@ -100,7 +100,10 @@ class Admission:
             raise
 
     async def _admit_again(self) -> None:
-        """Spend the proof after a rollback. The request is refused already, for its own reason."""
+        """Spend the proof after a rollback. The request is refused already, for its own reason.
+
+        Another replica may admit a copy of the proof first. Even then, only one use of it commits.
+        """
         # This does not wait for the caller's share, which a hook that hangs may be holding.
         requester = Requester(Party("refusals", self.caller.client_id))
         with suppress(Problem):

@@ -76,6 +76,8 @@ async def authenticate_and_admit(
     credential = await authenticate(runtime, http, url, audit_context, kinds)
     places, party = runtime.places, credential.party
     async with AsyncExitStack() as held:
+        if credential.proof:
+            held.enter_context(places.for_proof(credential.proof))
         with holding_one_of(places.reading, party):
             body = await http.read_body(
                 max_body_bytes, lambda: held.enter_async_context(places.for_large_body(party))

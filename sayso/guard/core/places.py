@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, context
 from weakref import WeakKeyDictionary
 
 from sayso.fair_queue import FairQueue, NoPlace, Party, Shares
+from sayso.formats.dpop import Proof
 from sayso.formats.problems import Problem
 
 MAX_READING = 256  # requests whose body is being read
@@ -28,8 +29,24 @@ class Places:
         self.reading, self.at_work = Shares(MAX_READING), Shares(MAX_AT_WORK)
         self.waiting = Shares(MAX_WAITING)
         self._waiting_hosts = Shares(MAX_WAITING_HOSTS)
+        self._proofs_in_use: set[str] = set()
         self._large = _Queue(MAX_LARGE, MAX_LARGE_WAITING)
         self._introspecting = _Queue(MAX_INTROSPECTING, MAX_INTROSPECTING_WAITING)
+
+    @contextmanager
+    def for_proof(self, proof: Proof) -> Iterator[None]:
+        """Refuse copies of the proof during the block. Only the database refuses later ones.
+
+        A copy would wait for the transaction that spends the proof, in its victim's share of the
+        connections, and would be admitted if that transaction rolled back.
+        """
+        if (key := proof.once.key) in self._proofs_in_use:
+            raise Problem("invalid-dpop-proof", "The proof has been used before.")
+        self._proofs_in_use.add(key)
+        try:
+            yield
+        finally:
+            self._proofs_in_use.discard(key)
 
     def for_large_body(self, party: Party) -> AbstractAsyncContextManager[None]:
         """Hold one of the few places for a large body, which takes much memory once parsed."""

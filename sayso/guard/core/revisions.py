@@ -22,7 +22,7 @@ from sayso.guard.core import executor_queue, headers, limits, proposals, reversa
 from sayso.guard.core.arguments import invalid
 from sayso.guard.core.connectors import Connector
 from sayso.guard.core.declarations import Action
-from sayso.guard.core.hooks import Caller, Draft, as_json, pseudonym
+from sayso.guard.core.hooks import Caller, Draft, Refuse, as_json, problem_for, pseudonym
 from sayso.guard.core.proposals import Proposal
 from sayso.guard.core.runtime import Runtime
 from sayso.guard.core.transaction import Transaction
@@ -146,9 +146,15 @@ def describe(tx: Transaction, given: ProposalInput) -> Draft:
 
 
 def describe_and_roll_back(tx: Transaction, given: ProposalInput) -> Draft:
-    """Call `describe`, and undo whatever it wrote, because nobody has approved anything."""
-    with tx.hooks.savepoint(keep=False):
-        return describe(tx, given)
+    """Call `describe`, and undo whatever it wrote, because nobody has approved anything.
+
+    Its refusal becomes a `Problem`, which commits, so the request's proof stays spent.
+    """
+    try:
+        with tx.hooks.savepoint(keep=False):
+            return describe(tx, given)
+    except Refuse as refusal:
+        raise problem_for(refusal) from None
 
 
 def next_revision(
