@@ -94,7 +94,8 @@ def find_of_key_or_proposal(tx: Transaction, key_hash: str, proposal_id: str) ->
 
 
 def _from_row(row: Row[Any]) -> Execution:
-    return Execution(**row._asdict() | {"status": ProposalStatus(row.status)})
+    columns: Object = row._asdict() | {"status": ProposalStatus(row.status)}
+    return Execution(**columns)
 
 
 def get(tx: Transaction, execution_id: str) -> Execution:
