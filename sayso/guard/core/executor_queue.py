@@ -15,7 +15,7 @@ from sayso.formats.executor_documents import Queue, Queued
 from sayso.formats.revision import Revision
 from sayso.formats.states import OPEN
 from sayso.guard.core.hooks import Caller
-from sayso.guard.core.tables import proposals, revisions
+from sayso.guard.core.tables import IS_QUEUED, proposals, revisions
 from sayso.guard.core.transaction import Transaction
 from sayso.ids import digest
 from sayso.storage.locks import lock
@@ -61,7 +61,8 @@ def read(tx: Transaction, action_name: str | None, executor: Caller, after: int)
         .filter_by(**queue)
         .add_columns(revisions.c.fingerprint)
         .join_from(proposals, revisions, is_current)
-        .where(is_wanted, columns.turn.between(after + 1, last), columns.status.in_(OPEN))
+        .where(IS_QUEUED, columns.turn.between(after + 1, last))
+        .where(is_wanted, columns.status.in_(OPEN))
         .order_by(columns.turn)
         .limit(PAGE)
     ).all()

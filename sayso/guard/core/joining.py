@@ -75,10 +75,14 @@ def _lock_earlier(
     if not (newest := _lock_newest(tx, given)):
         return None
     proposal, age = proposals.lock_and_expire(tx, newest.id), tx.now - newest.changed_at
-    if only_rejected and proposal.status not in _REJECTED:
-        return None
-    is_wanted_again = after == proposal.id or _has_been_overtaken(tx, newest)
-    answers = _still_answers(proposal.status, age, is_wanted_again=is_wanted_again)
+    if proposal.status in _REJECTED:
+        answers = age < DENIED_FOR
+    elif only_rejected:
+        answers = False
+    elif proposal.status in (ProposalStatus.EXECUTED, ProposalStatus.FAILED):
+        answers = age < DONE_FOR and after != proposal.id and not _has_been_overtaken(tx, newest)
+    else:
+        answers = proposal.status.is_open or proposal.status.is_unsettled
     return proposal if answers else None
 
 
@@ -101,11 +105,3 @@ def _has_been_overtaken(tx: Transaction, row: Row[Any]) -> bool:
         .where(columns.created_at > row.changed_at)
     )
     return row.status == ProposalStatus.EXECUTED and tx.db.scalar(later.limit(1)) is not None
-
-
-def _still_answers(status: ProposalStatus, age: float, *, is_wanted_again: bool) -> bool:
-    if status in _REJECTED:
-        return age < DENIED_FOR
-    if status in (ProposalStatus.EXECUTED, ProposalStatus.FAILED):
-        return age < DONE_FOR and not is_wanted_again
-    return status.is_open or status.is_unsettled

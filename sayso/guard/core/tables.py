@@ -37,6 +37,9 @@ outbox = Outbox(metadata, "sayso_outbox", lease=15)  # an effect extends its own
 counters = Counters(metadata, "sayso_counters")
 replicas = replicas_table(metadata, "sayso_replicas")
 
+# A proposal that has a turn and has not ended. A query must repeat this to use its index.
+IS_QUEUED = text("turn IS NOT NULL AND check_at IS NOT NULL")
+
 proposals = Table(
     "sayso_proposals",
     metadata,
@@ -52,7 +55,7 @@ proposals = Table(
     Column("arguments", String, nullable=False),
     Column("key_hash", String, unique=True),
     Column("request_hash", String, nullable=False),
-    Column("wish_hash", String, nullable=False, index=True),  # `ProposalInput.hash`
+    Column("wish_hash", String, nullable=False),  # `ProposalInput.hash`
     Column("created_at", Double, nullable=False),
     Column("changed_at", Double, nullable=False),  # when its status last changed
     Column("check_at", Double, index=True),  # when to ask the server next; null once it has ended
@@ -61,8 +64,15 @@ proposals = Table(
     Column("renews", String),
     Column("refusal", String),  # why the server let nobody be asked
     Column("is_passed", Boolean),  # it met a gateway's `pass_when`, and has no approval
-    Index("sayso_proposals_by_executor", "executor", "status"),
+    Index("ix_sayso_proposals_wish_hash", "wish_hash", "created_at"),
+    Index("sayso_proposals_by_executor", "executor", "status", "created_at"),
     Index("sayso_proposals_by_turn", "executor", "tenant", "turn"),
+    Index(
+        "sayso_proposals_queued",
+        *("executor", "tenant", "turn"),
+        sqlite_where=IS_QUEUED,
+        postgresql_where=IS_QUEUED,
+    ),
 )
 
 revisions = Table(

@@ -30,7 +30,7 @@ def upgrade() -> None:
         ("is_passed", sa.Boolean()),
     ):
         op.add_column("sayso_proposals", sa.Column(name, kind))
-    op.create_index("sayso_proposals_by_turn", "sayso_proposals", ["executor", "tenant", "turn"])
+    _index_proposals()
     op.add_column("sayso_executions", sa.Column("progress", sa.JSON))
     op.create_table(
         "sayso_relayed_calls",
@@ -46,3 +46,19 @@ def upgrade() -> None:
     )
     for column in ("request_hash", "expires_at"):
         op.create_index(f"ix_sayso_relayed_calls_{column}", "sayso_relayed_calls", [column])
+
+
+def _index_proposals() -> None:
+    """Index the executors' queues, and add the time of creation to two indexes."""
+    table, by_turn = "sayso_proposals", ["executor", "tenant", "turn"]
+    queued = sa.text("turn IS NOT NULL AND check_at IS NOT NULL")
+    op.create_index("sayso_proposals_by_turn", table, by_turn)
+    op.create_index(
+        "sayso_proposals_queued", table, by_turn, sqlite_where=queued, postgresql_where=queued
+    )
+    for name, columns in (
+        ("ix_sayso_proposals_wish_hash", ["wish_hash"]),
+        ("sayso_proposals_by_executor", ["executor", "status"]),
+    ):
+        op.drop_index(name, table)
+        op.create_index(name, table, [*columns, "created_at"])
