@@ -1,6 +1,6 @@
 """Converting between Starlette's requests and responses and those of the guard's core."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from urllib.parse import quote
 
@@ -11,12 +11,24 @@ from starlette.responses import Response
 from sayso import web
 from sayso.errors import Invalid
 from sayso.formats.problems import Problem
-from sayso.guard.core.dispatch import problem_answer
+from sayso.guard.core.dispatch import problem_answer, serve
 from sayso.guard.core.http import Answer, HttpRequest
+from sayso.guard.core.routes import Operation
 from sayso.guard.core.runtime import Runtime
 
 ENVIRON = "wsgi.environ"  # in the scope of a request that came through WSGI
 HOST_REQUEST = "sayso.request"  # in an environ: the host's own request, for `identify`
+
+
+async def serve_route(
+    runtime: Runtime, path: str, by_method: Mapping[str, Operation], request: Request
+) -> Response:
+    """Answer a request that was routed to `path`, with the operation for its method."""
+    operation, url = by_method.get(request.method), _public_url(runtime, path, request)
+    answer = await serve(runtime, http_request(request), url, operation)
+    if operation is None:
+        answer.headers["Allow"] = ", ".join(by_method)
+    return as_response(answer)
 
 
 def http_request(request: Request) -> HttpRequest:
@@ -34,7 +46,7 @@ def http_request(request: Request) -> HttpRequest:
     )
 
 
-def public_url(runtime: Runtime, path: str, request: Request) -> str:
+def _public_url(runtime: Runtime, path: str, request: Request) -> str:
     """Return the URL that a DPoP proof must name, without trusting `Host` or a proxy's prefix.
 
     It is the configured URL, and then this route's part of the path as the client spelled it.

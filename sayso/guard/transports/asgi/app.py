@@ -1,7 +1,7 @@
 """The Starlette app, which has a route for each declared operation and each public document."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 
 from starlette.applications import Starlette
@@ -13,19 +13,13 @@ from sayso import web
 from sayso.errors import ConfigError
 from sayso.formats import paths
 from sayso.formats.problems import Problem
-from sayso.guard.core import dispatch
 from sayso.guard.core.routes import Operation
 from sayso.guard.core.runtime import Runtime
 from sayso.guard.transports.asgi import connectors, documents
 from sayso.guard.transports.mcp import endpoint as mcp_endpoint
 from sayso.guard.transports.mcp.catalogue import Catalogue
 from sayso.guard.transports.mcp.tools import McpTool, tools_of
-from sayso.guard.transports.starlette_io import (
-    as_response,
-    http_request,
-    problem_response,
-    public_url,
-)
+from sayso.guard.transports.starlette_io import problem_response, serve_route
 
 
 class Routes:
@@ -65,17 +59,8 @@ class Routes:
         for earlier in (*self._published, *self._by_path):
             if _covers(earlier, path):
                 raise ConfigError(f"{name}: {path} is hidden by {earlier}, which comes before it.")
-        endpoint = partial(self._serve_route, path, self._by_path.setdefault(path, {}))
+        endpoint = partial(serve_route, self._runtime, path, self._by_path.setdefault(path, {}))
         self._app.router.routes.extend(web.routes_under(self._runtime.resource, {path: endpoint}))
-
-    async def _serve_route(
-        self, path: str, by_method: Mapping[str, Operation], request: Request
-    ) -> Response:
-        operation, url = by_method.get(request.method), public_url(self._runtime, path, request)
-        answer = await dispatch.serve(self._runtime, http_request(request), url, operation)
-        if operation is None:
-            answer.headers["Allow"] = ", ".join(by_method)
-        return as_response(answer)
 
     def _current_catalogue(self) -> Catalogue:
         if len(self._catalogue.operations) != len(self._operations):

@@ -1,6 +1,7 @@
 """The routes that exist only while the issuer says that this API has connectors."""
 
 from collections.abc import Callable
+from functools import partial
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -9,30 +10,17 @@ from sayso import urls, web
 from sayso.formats import connections, paths
 from sayso.formats.problems import Problem
 from sayso.formats.strict_json import Object
-from sayso.guard.core import dispatch, routes
+from sayso.guard.core import routes
 from sayso.guard.core.routes import Operation
 from sayso.guard.core.runtime import Runtime
 from sayso.guard.transports.asgi import documents
 from sayso.guard.transports.mcp.catalogue import Catalogue
-from sayso.guard.transports.starlette_io import (
-    as_response,
-    http_request,
-    problem_response,
-    public_url,
-)
+from sayso.guard.transports.starlette_io import problem_response, serve_route
 
 
 def endpoints(runtime: Runtime, catalogue: Callable[[], Catalogue]) -> dict[str, web.Endpoint]:
     async def serve(operation: Operation, request: Request) -> Response:
-        url = public_url(runtime, operation.path, request)
-        allowed = operation if request.method == operation.method else None
-        answer = await dispatch.serve(runtime, http_request(request), url, allowed)
-        if allowed is None:
-            answer.headers["Allow"] = operation.method
-        return as_response(answer)
-
-    async def queue(request: Request) -> Response:
-        return await serve(routes.CONNECTORS_QUEUE, request)
+        return await serve_route(runtime, operation.path, {operation.method: operation}, request)
 
     async def refusal(request: Request) -> Response:
         if not (action := runtime.actions.get(request.path_params["action"])):
@@ -44,7 +32,7 @@ def endpoints(runtime: Runtime, catalogue: Callable[[], Catalogue]) -> dict[str,
         # As with the API's own metadata, one path is RFC 9728's and the other is under the mount.
         paths.RESOURCE_METADATA + urls.path_of(runtime.resource) + paths.MCP: metadata,
         paths.RESOURCE_METADATA + paths.MCP: metadata,
-        paths.CONNECTORS_QUEUE: queue,
+        paths.CONNECTORS_QUEUE: partial(serve, routes.CONNECTORS_QUEUE),
         paths.CONNECTORS_REFUSAL: refusal,
     }
     return {path: _only_with_connectors(runtime, each) for path, each in served.items()}
