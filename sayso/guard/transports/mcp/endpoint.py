@@ -24,6 +24,7 @@ from sayso.guard.transports.starlette_io import as_response, http_request
 from sayso.storage.audit import AuditContext
 
 _KINDS = (*authentication.OF_AGENTS, TokenKind.CONNECTOR)
+_imported: set[str] = set()  # `sys.modules` also holds a module that is still being imported
 
 
 async def serve(runtime: Runtime, catalogue: Callable[[], Catalogue], raw: Request) -> Response:
@@ -78,7 +79,9 @@ async def _answer_connector(
 
 async def _import_off_the_loop(module: str) -> None:
     """Import the MCP SDK on first use. That takes seconds and 40 MiB, which most APIs can save."""
-    await asyncio.to_thread(import_module, f"{__package__}.{module}")
+    if module not in _imported:
+        await asyncio.to_thread(import_module, f"{__package__}.{module}")
+        _imported.add(module)
 
 
 def _check_origin(runtime: Runtime, request: Request) -> None:
