@@ -117,11 +117,7 @@ def _own_reason(schema: Object) -> Any:
 
     The name is the tool's if its schema lists it, or invites names of the caller's choice.
     """
-    parts = [schema]
-    for part in parts:  # which grows as it is walked
-        inner = [each for keyword in _COMBINING for each in part.get(keyword, ())]
-        inner.append(part_at(schema, part.get("$ref", "")))
-        parts += [each for each in inner if isinstance(each, dict) and each not in parts]
+    parts = combined_in(schema, schema)
     for part in parts:
         if "reason" in part.get("properties", {}):
             return part["properties"]["reason"] if len(parts) == 1 else {}
@@ -159,6 +155,16 @@ def invalid(faults: Iterable[tuple[Sequence[str | int], str]]) -> Problem:
 def pointer_to(path: Sequence[str | int]) -> str:
     """Write a path as a JSON pointer (RFC 6901)."""
     return "".join("/" + str(part)[:100].replace("~", "~0").replace("/", "~1") for part in path)
+
+
+def combined_in(start: Any, schema: Object) -> list[Object]:
+    """Return `start`, a part of the schema, and all the parts that it combines or refers to."""
+    parts = [start] if isinstance(start, dict) else []
+    for part in parts:  # which grows as it is walked
+        inner = [each for keyword in _COMBINING for each in part.get(keyword, ())]
+        inner.append(part_at(schema, part.get("$ref", "")))
+        parts += [each for each in inner if isinstance(each, dict) and each not in parts]
+    return parts
 
 
 def part_at(schema: Object, reference: str) -> Any:

@@ -73,7 +73,7 @@ class Declaration:
 
     @cached_property
     def fields(self) -> Object:
-        """The schemas of the arguments that were declaration, by name."""
+        """The schemas of the arguments that were declared, by name."""
         return dict(self.arguments.schema()["properties"])
 
     def describe_for_agents(self, resource: str) -> Object:

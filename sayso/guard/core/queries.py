@@ -3,7 +3,7 @@
 from typing import Any
 
 from sayso.formats.strict_json import Object
-from sayso.guard.core.arguments import Arguments, ByModel, part_at
+from sayso.guard.core.arguments import Arguments, ByModel, combined_in
 
 
 def needing_json(arguments: Arguments, path: str) -> list[str]:
@@ -18,11 +18,6 @@ def needing_json(arguments: Arguments, path: str) -> list[str]:
 
 def _fits_a_query(field: Any, schema: Object, converts: bool) -> bool:
     """Return whether a field can be given as text. Only a pydantic model converts that text."""
-    parts = [field] if isinstance(field, dict) else []
-    for part in parts:  # which grows as it is walked
-        inner = [each for keyword in ("allOf", "anyOf", "oneOf") for each in part.get(keyword, ())]
-        inner.append(part_at(schema, part.get("$ref", "")))
-        parts += [each for each in inner if isinstance(each, dict) and each not in parts]
-    named = [part.get("type", []) for part in parts]
+    named = [part.get("type", []) for part in combined_in(field, schema)]
     types = {each for it in named for each in ([it] if isinstance(it, str) else it)}
     return types <= {"string", "null", *(("integer", "number", "boolean") if converts else ())}

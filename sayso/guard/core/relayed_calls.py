@@ -21,13 +21,12 @@ from sayso.storage.locks import lock
 KEPT_FOR = 3600  # seconds after the call's end, or its last sign of life
 
 _LOST = {"detail": "The gateway stopped while the call was running."}
-# Every call runs these three, and building a statement takes longer than running it.
+# Every call runs these two, and building a statement takes longer than running it.
 _INSERT = insert(calls)
 _EARLIER = select(calls.c.id).where(
     calls.c.request_hash == bindparam("request_hash"),
     (calls.c.id == bindparam("id")) | (calls.c.is_kept & (calls.c.leased_until > bindparam("now"))),
 )
-_DELETE_UNLESS_KEPT = delete(calls).filter_by(id=bindparam("id"), is_kept=False)
 
 
 @dataclass(frozen=True)

@@ -37,9 +37,7 @@ class Requester:
     """Whose share of the database a transaction takes, and how long it waits for that share."""
 
     party: Party = field(default=Party("the guard", "its own work"))
-    departure: Departure | None = (
-        None  # if given, the transaction is dropped once its caller leaves
-    )
+    departure: Departure | None = None  # if given, it is dropped once its caller leaves
     patience: float = field(default_factory=lambda: WAIT_FOR_PLACE)
 
 
