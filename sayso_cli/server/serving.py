@@ -82,14 +82,6 @@ def allow_many_connections() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
-def wait_until_stopped() -> None:
-    stopped = threading.Event()
-    for each in SIGNALS:
-        signal.signal(each, lambda *_: stopped.set())
-    while not stopped.wait(0.2):  # on Windows, a signal does not interrupt a wait
-        pass
-
-
 @contextmanager
 def in_background(
     sites: Sequence[tuple[ASGIApp, list[socket.socket]]],
