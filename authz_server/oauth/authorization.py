@@ -113,7 +113,8 @@ async def check(
         host, candidates = _configured_host(config, client_id, candidates)
     audit_context.client_id = host.client_id
     if not redirects.is_registered(redirect_uri, host.redirect_uris):
-        raise CannotConnect("redirect_mismatch", "The redirect URI is not one of the host's own.")
+        description = f"{redirect_uri} is not one of the host's redirect_uris."
+        raise CannotConnect("redirect_mismatch", description)
 
     try:  # from here on the redirect URI is trusted, so the host is told what is wrong
         _check_response_type(query)

@@ -108,6 +108,7 @@ def test_a_refusal_that_cannot_be_redirected_is_explained_and_audited(world, hos
         ("ana", {"client_id": "restock-agent"}, "does not know the app"),
         ("ana", {"redirect_uri": "https://elsewhere.example/"}, "has not allowed"),
         ("ana", {"redirect_uri": host.redirect_uri + "x"}, "not the app's own"),
+        ("ana", {"redirect_uri": host.redirect_uri + "x"}, f"{host.redirect_uri}x is not one of"),
         ("carla", {}, "Sign in as someone else"),
     ):
         page = world.person(username).http.get(host.url(**changes), follow_redirects=False)
