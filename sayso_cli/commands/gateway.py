@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -19,13 +20,19 @@ from sayso_cli.gateway import (
 )
 from sayso_cli.options import Command
 
-_config = click.option(
+
+def _use_file(context: click.Context, _: click.Parameter, path: Path | None) -> None:
+    """Keep the file for the command. One that is named after the command replaces the group's."""
+    context.obj = path or context.obj
+
+
+_config = partial(
+    click.option,
     "--config",
     "-c",
-    "path",
     type=click.Path(dir_okay=False, path_type=Path),
-    default="gateway.toml",
-    show_default=True,
+    callback=_use_file,
+    expose_value=False,
     help="The gateway's file.",
 )
 _port = click.option(
@@ -56,21 +63,21 @@ _tools_and_secrets = _repeatable(
 
 
 @click.group(invoke_without_command=True)
-@_config
+@_config(default="gateway.toml", show_default=True)
 @click.pass_context
-def gateway(context: click.Context, path: Path) -> None:
+def gateway(context: click.Context) -> None:
     """Put approvals in front of MCP servers and HTTP APIs. With no command, it serves."""
     # A command reports an upstream's failure itself, so the log need not warn of it too.
     output.log_to_terminal(logging.ERROR if context.invoked_subcommand else logging.WARNING)
-    context.obj = path
     if context.invoked_subcommand is None:
         from sayso_cli.server.gateway import serve  # the other commands need no pages
 
-        serve(path)
+        serve(context.obj)
 
 
 @gateway.command()
 @_port
+@_config()
 @click.pass_obj
 def init(path: Path, port: int) -> None:
     """Write a gateway, its server and an agent's key, and invite you as the approver."""
@@ -104,6 +111,7 @@ def init(path: Path, port: int) -> None:
     is_flag=True,
     help="List all that the upstream offers, and change nothing.",
 )
+@_config()
 @click.pass_obj
 def add(
     path: Path,
@@ -128,19 +136,21 @@ def add(
     """
     if alone and role is not None:
         raise click.UsageError("Give either --role or --alone.")
-    if role is None and not alone:
+    names_approver = alone or role is not None
+    if not names_approver:
         role = server_entries.ROLE
     source = sources.described(upstream, env, header, url, openapi)
     if only_list:
         reports.show(reports.listing(*adding.listed(path, name, source)))
     else:
         added = adding.add(path, name, source, passed, approve, role, lists)
-        reports.show(reports.addition(added, role))
+        reports.show(reports.addition(added, role, names_approver=names_approver))
         reports.show(connector_reports.addition(added))
 
 
 @gateway.command("connectors")
 @click.option("--role", help=f"Who may connect a host. By default {server_entries.ROLE}.")
+@_config()
 @click.pass_obj
 def turn_on_connectors(path: Path, role: str | None) -> None:
     """Let MCP hosts such as claude.ai connect by URL, and print that URL."""
@@ -150,6 +160,7 @@ def turn_on_connectors(path: Path, role: str | None) -> None:
 @gateway.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option("--yes", is_flag=True, help="Accept the changes without being asked.")
+@_config()
 @click.pass_obj
 def pin(path: Path, names: tuple[str, ...], yes: bool) -> None:
     """Show how each upstream's tools have changed, and accept them as they are now."""
@@ -174,6 +185,7 @@ def pin(path: Path, names: tuple[str, ...], yes: bool) -> None:
 @click.argument("upstream", nargs=-1, required=True, metavar="-- COMMAND... | URL")
 @_tools_and_secrets
 @_port
+@_config()
 @click.pass_obj
 def init_around(
     path: Path,

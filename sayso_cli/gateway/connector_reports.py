@@ -83,7 +83,7 @@ def _nobody_to_approve(config: Config, types: Sequence[str]) -> Iterator[str]:
         yield "Under a role, nobody approves what their own host proposes. So these rules leave"
         yield "a person who connects with nobody to approve:"
         for name, number, usernames in found[:MAX_NAMES]:
-            yield f"  types.{name}, rule {number}: {some(usernames)}"
+            yield f"  types.{name}, rule {number}, for the hosts of {some(usernames)}"
         if found[MAX_NAMES:]:
             yield f"  and {len(found) - MAX_NAMES:,} more"
         yield "Give the role to another person. Or, if you work alone, replace the role of each"
@@ -91,7 +91,7 @@ def _nobody_to_approve(config: Config, types: Sequence[str]) -> Iterator[str]:
 
 
 def _offer(path: Path) -> Iterator[str]:
-    yield "If you work alone, add tools with --alone, so that you approve your own host's calls:"
+    yield "If you work alone, add new tools with --alone, to approve your own host's calls:"
     yield f"  {command_line(path, 'add', 'NAME', '--alone', '--approve', 'TOOL')} …"
 
 

@@ -70,10 +70,11 @@ def tools(added: Added) -> Iterator[str]:
         yield f"  {command_line(added.path, 'pin', upstream.name)}"
 
 
-def addition(added: Added, role: str | None) -> Iterator[str]:
+def addition(added: Added, role: str | None, *, names_approver: bool) -> Iterator[str]:
     yield from tools(added)
     hints = _titles(added), _hints(added), _slashes(added)
-    for section in (*hints, _server(added, role), _restart(added)):
+    unchanged = _unchanged_rules(added, role) if names_approver else ()
+    for section in (*hints, _server(added, role), unchanged, _restart(added)):
         if lines := list(section):
             yield from ("", *lines)
 
@@ -150,6 +151,18 @@ def _server(added: Added, role: str | None) -> Iterator[str]:
         yield f"{config.server} had rules for these, which stay: {some(kept)}."
     if not server_entries.clients_with(config.server, scope):
         yield f'In {config.server}, add "{scope}" to the scopes of each client that may use it.'
+
+
+def _unchanged_rules(added: Added, role: str | None) -> Iterator[str]:
+    """Name the types for which --role or --alone did nothing, since no command rewrites a rule."""
+    upstream = added.upstream
+    meant = added.choice.approve if added.was_asked else upstream.approve
+    types = dict.fromkeys(upstream.offered_as[each] for each in meant)
+    if kept := [each for each in types if each not in added.entries.rules_for]:
+        option = "--alone" if role is None else "--role"
+        yield f"{option} is only for new types, so these keep the rules that they had: {some(kept)}"
+        yield f"To change who approves one, edit its rule in {added.config.server or 'sayso.toml'}:"
+        yield from (f"  {each}" for each in server_entries.first_rule(kept[0], role).splitlines())
 
 
 def _restart(added: Added) -> Iterator[str]:

@@ -35,7 +35,7 @@ class Entries:
             "To the scopes of that resource's connectors": self.connector_scopes,
         }
         lines = [f"# {place}: {inline(names)[1:-1]}\n" for place, names in places.items() if names]
-        return "".join(lines) + "".join(f"\n{_first_rule(it, role)}" for it in self.rules_for)
+        return "".join(lines) + "".join(f"\n{first_rule(it, role)}" for it in self.rules_for)
 
 
 def of_tools(
@@ -74,7 +74,7 @@ def add(
         if scopes := entries.connector_scopes:
             extend(edit.document["resources"][resource]["connectors"], "scopes", scopes)
         if entries.rules_for:
-            edit.append("\n".join(_first_rule(each, role) for each in entries.rules_for))
+            edit.append("\n".join(first_rule(each, role) for each in entries.rules_for))
     return entries
 
 
@@ -119,6 +119,6 @@ def _check_is_free(server: ServerConfig, server_file: Path, name: str) -> None:
         )
 
 
-def _first_rule(type_name: str, role: str | None) -> str:
+def first_rule(type_name: str, role: str | None) -> str:
     who = ALONE if role is None else f"role = {inline(role)}"
     return f"[[{dotted('types', type_name, 'rules')}]]\n{who}\n"

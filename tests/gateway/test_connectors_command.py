@@ -65,20 +65,33 @@ def test_it_names_the_rules_that_leave_one_alone_and_rewrites_none(operator):
     said = operator.run("connectors")
     added = operator.run("add", "files", "--alone", "--approve=move_file", "--approve=write_file")
 
-    assert "types.files_write_file, rule 1: owner" in said and "--alone" in said
+    assert "types.files_write_file, rule 1, for the hosts of owner" in said and "--alone" in said
     assert "nobody to approve" not in added and "The bridge acts for no person" in added
+    assert "keep the rules that they had: files_write_file\n" in added
+    assert '  [[types.files_write_file.rules]]\n  person = "on_behalf_of"\n' in added
+    again = operator.run("add", "files", "--role=staff")
+    assert "they had: files_write_file, files_move_file\n" in again and 'role = "staff"' in again
     assert operator.server()["types"] == {
         "files_write_file": {"rules": [{"role": "approver"}]},
         "files_move_file": {"rules": [{"person": "on_behalf_of"}]},
     }
     more = operator.run("add", "more", "--approve=move_file", *operator.server_of("more", MOVE))
-    assert "types.more_move_file, rule 1: owner" in more
+    assert "types.more_move_file, rule 1, for the hosts of owner" in more
+    assert "keep the rules" not in more
 
     colleague = ["people", "invite", "lena", "--role=approver", f"--config={operator.server_file}"]
     assert CliRunner().invoke(main, colleague).exit_code == 0
     assert "nobody to approve" not in operator.run("connectors")
     edit(operator.server_file, "write_file.rules]]\n", "write_file.rules]]\ncount = 2\n")
-    assert "types.files_write_file, rule 1: lena, owner" in operator.run("connectors")
+    assert "types.files_write_file, rule 1, for the hosts of lena, owner" in operator.run(
+        "connectors"
+    )
+
+
+def test_the_file_may_be_named_after_the_command_as_for_every_other_command(operator):
+    result = CliRunner().invoke(main, ["gateway", "connectors", "-c", str(operator.file)])
+
+    assert result.exit_code == 0 and connectors_of(operator)["role"] == "approver"
 
 
 def test_whichever_file_cannot_be_written_all_are_put_back(operator, monkeypatch):
