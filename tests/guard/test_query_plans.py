@@ -18,7 +18,6 @@ def test_each_statement_goes_by_a_key_or_through_what_is_open_or_recent(world, a
     """SQLite plans with no statistics, so these are also the plans for a million proposals."""
     plans = set()
 
-    @event.listens_for(world.engines["api"], "before_cursor_execute")
     def explain(_db, cursor, sql, parameters, _context, is_many):
         if "sayso_" in sql and "sayso_version" not in sql and not is_many:
             steps = cursor.execute(f"EXPLAIN QUERY PLAN {sql}", parameters)
@@ -27,6 +26,9 @@ def test_each_statement_goes_by_a_key_or_through_what_is_open_or_recent(world, a
     def join():
         return agent.api("POST", "/purchase-proposals", json=order_of(), headers={"Prefer": "join"})
 
+    listening = world.engines["api"], "before_cursor_execute", explain
+    event.listen(*listening)
+    world.callback(event.remove, *listening)  # the engine outlasts this test
     adopt(world, {"limits": [Limit(9, window=timedelta(days=1))]}, send=lambda run: None)
     purchase, _ = execute(agent)
     assert ok(join(), 201)["id"] == purchase.proposal["id"]
