@@ -28,7 +28,7 @@ def endpoints(runtime: Runtime, catalogue: Callable[[], Catalogue]) -> dict[str,
         return await serve(routes.connectors_refusal(action), request)
 
     metadata = documents.endpoint(runtime, lambda _: _metadata(runtime, catalogue()))
-    served = {
+    served: dict[str, web.Endpoint] = {
         # As with the API's own metadata, one path is RFC 9728's and the other is under the mount.
         paths.RESOURCE_METADATA + urls.path_of(runtime.resource) + paths.MCP: metadata,
         paths.RESOURCE_METADATA + paths.MCP: metadata,
