@@ -79,6 +79,13 @@ def _shortages(
         if step.escalate and (role := step.escalate.to) in counted and not able(step, role):
             nobody = f"nobody in the tenant {tenant} has the role {role}{_and_passkey(step)}"
             yield f"escalates in vain: {nobody}"
+        # A provider may grant the role to more people, but signing in gives none of them a passkey.
+        is_held = step.role not in counted and people.with_role(tx, tenant, step.role)
+        if is_held and step.method == "passkey" and not able(step, step.role):
+            yield (
+                f"needs a passkey, and nobody in the tenant {tenant} who has the role {step.role} "
+                "has one. Invite them with `sayso people invite NAME`"
+            )
 
 
 def _needs(steps: list[Step], short: list[int]) -> str:

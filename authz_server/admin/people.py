@@ -40,8 +40,7 @@ def invite(
         if not (person := choosing.by_username_or_id(tx, username)):
             if "@" in username or " " in username.strip():
                 raise Invalid(
-                    "To add a person, give a username, with --name and --email. To invite someone "
-                    "who is here, give no options: `sayso people list NAME` finds them."
+                    _how_to_name(config, has_options=any((name, email, tenant, roles, new)))
                 )
             enroller = Enroller(config, warn)
             newcomer = enroller.newcomer(username, name, email, tenant, roles, until)
@@ -56,6 +55,18 @@ def invite(
         if person.disabled:
             raise Invalid(f"{person.username} is disabled. Enable them first.")
         return enrolling.invite(tx, person.id)
+
+
+def _how_to_name(config: Config, *, has_options: bool) -> str:
+    """Say what to do when `invite` is given a name or an address, which cannot be a username."""
+    to_add = "To add a person, give a username, with --name and --email."
+    if has_options:
+        return f"{to_add} To invite someone who is here, give no options."
+    nobody = "Nobody here has that name or address."
+    if any(it.create_people for it in config.providers.values()):
+        # Adding them by hand would make a second person, without the provider's roles.
+        return f"{nobody} If they have an account at a provider, have them sign in first. {to_add}"
+    return f"{nobody} {to_add}"
 
 
 def listing(

@@ -13,6 +13,7 @@ from consent_ui.signin import provider_client
 from sayso import ConfigError
 from sayso.formats.keys import SigningKey
 from sayso.storage.audit import AuditContext
+from tests.support.authenticator import enrolled
 from tests.support.provider import HANGS, MockProvider
 from tests.support.threads import at_once, until
 from tests.support.wire import ABSENT
@@ -328,3 +329,14 @@ def test_sign_ins_are_kept_in_a_bounded_number_for_a_bounded_time(world, corp, m
     world.clock.advance(sign_ins.KEPT_FOR + 3600)
     world.work()
     assert last(world) == []
+
+
+def test_the_operator_is_led_from_a_first_sign_in_to_a_passkey(world, corp):
+    too_soon = world.command("people", "invite", PAT["email"])
+    assert "Nobody here has that" in too_soon.stderr and "sign in first" in too_soon.stderr
+
+    corp.sign_in(**PAT, groups=["buyers"])
+    assert "who has the role purchasing has one. Invite them" in world.command("check").output
+
+    enrolled(world, "ana")
+    assert "Invite them" not in world.command("check").output
