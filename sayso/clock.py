@@ -25,3 +25,9 @@ def seconds_in(duration: str) -> int | None:
     """Return the seconds in a duration such as "90s", "15m" or "7d", or None if it is not one."""
     found = re.fullmatch(r"([0-9]{1,8}) ?([smhd])", duration.lower())
     return int(found[1]) * _SECONDS[found[2]] if found else None
+
+
+def to_duration(seconds: int) -> str:
+    """Write seconds as `seconds_in` reads them, in the largest unit that leaves no remainder."""
+    unit = next(it for it in "dhms" if seconds % _SECONDS[it] == 0)
+    return f"{seconds // _SECONDS[unit]}{unit}"

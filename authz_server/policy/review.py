@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from authz_server.policy.rules import NoRule, Policy, Rule, Step, tested_value
+from sayso.clock import to_duration
 from sayso.conditions import COMPARISONS
 from sayso.formats.money import Money
 from sayso.formats.strict_json import Object
@@ -32,7 +33,8 @@ def explain(policy: Policy, summary: Object) -> tuple[list[str], Rule | None]:
 
 def in_words(rule: Rule) -> list[str]:
     """Return lines that say who approves under the rule, how, and within what time."""
-    times = f"within {rule.decide_within} s. It then holds for {rule.valid_for} s."
+    decide_within, valid_for = to_duration(rule.decide_within), to_duration(rule.valid_for)
+    times = f"within {decide_within}. The approval can then be used for {valid_for}."
     match rule.chain:
         case []:
             lines = [f"The person whom it is for must approve by {rule.method} {times}"]
@@ -55,7 +57,8 @@ def _who(step: Step) -> str:
 def _escalation(step: Step) -> str:
     if not step.escalate:
         return ""
-    return f" Once it has waited {step.escalate.after} s, the role {step.escalate.to} may too."
+    after = to_duration(step.escalate.after)
+    return f" Once it has waited {after}, the role {step.escalate.to} may too."
 
 
 def faults(policy: Policy) -> Iterator[str]:
@@ -74,7 +77,10 @@ def faults(policy: Policy) -> Iterator[str]:
         if not any(_deciding(Policy("", [rule]), each) for each in summaries):
             yield f"rule {number} cannot be met: its conditions contradict one another"
         elif id(rule) not in reached:
-            yield f"rule {number} is never reached: the rules before it take or refuse all it would"
+            yield (
+                f"rule {number} is never reached: rules are tried in order, and earlier ones "
+                "match or refuse every request that it would match"
+            )
 
 
 def _conditions(rule: Rule, summary: Object) -> Iterator[str]:

@@ -129,6 +129,7 @@ def test_the_commands_show_a_chain_and_where_it_stands(world, agent):
     shown = world.command("approvals", "show", purchase.uri).stdout
 
     assert "Step 2: 1 with the role manager" in explained and "the role director" in explained
+    assert "used for 15m." in explained and "Once it has waited 10m," in explained
     assert json.loads(world.command(*explain, "--json").stdout)["rule"]["number"] == 2
     assert "2 of 2: manager" in listed
     assert "complete: 1 of 1 finance, by session (carla)" in shown
