@@ -7,7 +7,15 @@ from urllib.parse import urlencode
 
 from starlette.responses import Response
 
-from authz_server.approvals import approver_view, entitlement, fatigue, related, voting
+from authz_server.approvals import (
+    approver_view,
+    entitlement,
+    fatigue,
+    inbox,
+    listing,
+    related,
+    voting,
+)
 from authz_server.approvals.approval import revision_of
 from authz_server.approvals.approver_view import ApproverView
 from authz_server.approvals.related import Background, Other
@@ -42,6 +50,7 @@ class LiveState:
     reauth_provider: Object | None
     paused_until: int | None
     changes_count_as_denial: bool
+    has_emptied_inbox: bool
 
     @property
     def version(self) -> str:
@@ -130,11 +139,19 @@ def _lock_and_load(
         reauth_provider=_reauth_provider(tx, session, view),
         paused_until=paused_until.result(),
         changes_count_as_denial=view.may_ask_for_changes and changes_are_used_up.result(),
+        has_emptied_inbox=_has_emptied_inbox(tx, view),
     )
     if "Sayso-Update" in request.http.headers:
         return current, None, None
     just_decided = _just_decided(tx, view, request.query.get(DECIDED))
     return current, related.background(tx, view, neighbours), just_decided
+
+
+def _has_emptied_inbox(tx: Transaction, view: ApproverView) -> bool:
+    """Return whether the person has decided this in a role, and no request waits for them."""
+    if not (view.own_votes and view.approval.role):
+        return False
+    return not inbox.first_after(tx, listing.search(tx, view.person, listing.Filter()), None)
 
 
 def _just_decided(

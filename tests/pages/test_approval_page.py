@@ -133,6 +133,15 @@ def test_a_button_leads_to_the_next_request_and_a_plain_post_does_not(world, age
     assert "decided" not in page.url.params
 
 
+def test_the_page_says_that_nothing_else_waits_only_while_that_is_so(world, agent):
+    purchase, words = agent.pending(1), "Nothing else needs your decision."
+
+    assert words in world.person("ana").press(purchase.uri, "approve").text
+    assert words not in read(world, "bruno", purchase).text
+    agent.pending(2)
+    assert words not in read(world, "ana", purchase).text
+
+
 def test_an_address_cannot_make_the_page_claim_a_decision_or_lose_one(world, agent):
     brunos, purchase = agent.approved(1, by="bruno"), agent.pending(2)
 
