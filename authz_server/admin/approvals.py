@@ -91,7 +91,7 @@ def _lock_expire_or_revoke(tx: Transaction, id_or_link: str) -> Approval:
         approval := lifecycle.lock_expire_or_revoke_if_found(tx, id_or_link.rpartition("/")[2])
     ):
         return approval
-    raise Invalid("There is no such approval. See `sayso approvals list`.")
+    raise Invalid("There is no such approval. Give its link, or an id from `sayso approvals list`.")
 
 
 def _facts(tx: Transaction, approval: Approval) -> Object:

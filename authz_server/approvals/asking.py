@@ -290,7 +290,8 @@ def _check_someone_can_approve(
         if identity and not requester and federation.will_create(tx, identity.iss, approval.tenant):
             return  # a customer, who becomes a person here by signing in
         if not requester or not (approval.admits(requester) and first.takes(requester, None)):
-            raise by_policy("The policy asks the person on whose behalf this is, who cannot be.")
+            why = "they are unknown here or cannot approve" if identity else "it names nobody"
+            raise by_policy(f"Only the person whom this request is for may approve it, and {why}.")
     elif approval.named_role:
         holders = people.with_role(tx, approval.tenant, approval.named_role)
         if sum(approval.admits(it) and first.takes(it, first.role) for it in holders) < first.count:

@@ -170,6 +170,13 @@ def test_a_requester_stays_one_when_their_account_moves_to_another_person(world,
     assert [cannot_approve(world, "ana", each) for each in purchases] == [True] * 3
 
 
+def test_a_rule_for_the_requester_says_why_nobody_can_approve(world, agent):
+    world.restart_server(FOR_THEMSELVES)
+
+    assert "it names nobody" in agent.ask(ok(agent.propose(), 201)).text
+    assert "they are unknown here" in agent.ask(proposal_for(world, agent, "nobody")).text
+
+
 def test_a_pinned_address_proves_a_requesters_own_vote_only_if_it_is_theirs_alone(
     world, agent, tmp_path
 ):
