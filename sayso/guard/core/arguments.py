@@ -148,7 +148,7 @@ def _validate(validator: jsonschema_rs.Validator, values: Object) -> None:
 def invalid(faults: Iterable[tuple[Sequence[str | int], str]]) -> Problem:
     errors = [{"pointer": pointer_to(path), "detail": detail} for path, detail in faults]
     # The cause names up to three, because a misspelt name is two: one missing, and one unknown.
-    cause = " ".join(f"{it['pointer'] or 'The body'}: {it['detail']}." for it in errors[:3])
+    cause = " ".join(f"{it['pointer'] or 'Arguments'}: {it['detail']}." for it in errors[:3])
     return Problem("invalid-request", cause, errors=errors[:MAX_ERRORS])
 
 
