@@ -3,16 +3,17 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from sayso import urls
 from sayso.agent import asking, pings, running
 from sayso.agent.asking import prefer_wait
+from sayso.agent.metadata import ActionDeclaration, Declaration, Metadata, ToolDeclaration
 from sayso.agent.outcome import AgentError, Offer, Outcome, cause_of
 from sayso.agent.wire import Answer, Exchange, Wire
 from sayso.errors import ConfigError, Invalid
@@ -23,11 +24,14 @@ from sayso.formats.documents import (
     ExecutionDocument,
     OpenProposals,
     ProposalForAgent,
+    TokenResponse,
 )
 from sayso.formats.executor_documents import MAX_REFUSAL, Decisions, Queue, Refusal
 from sayso.formats.prefer import PASS, RESPOND_ASYNC
 from sayso.formats.strict_json import Object
 from sayso.ids import digest, new_secret
+
+D = TypeVar("D", bound=Declaration)
 
 # A `prefer` for `propose`. With it, a new key does not get round a recent denial.
 JOIN_DENIED = "join=denied"
@@ -39,7 +43,7 @@ _RENEW_EARLY = 30  # seconds before the client token expires
 class Cache:
     """What the copies of one agent share: the API's metadata, and the client token."""
 
-    metadata: Object = field(default_factory=dict)
+    metadata: Metadata | None = None
     token: str = field(default="", repr=False)
     token_expires_at: float = -math.inf
     scopes: list[str] = field(default_factory=list)
@@ -66,7 +70,7 @@ class ApiClient:
     @property
     def contact(self) -> str | None:
         """Whom the API says to contact in an outage, once its metadata has been read."""
-        return self.cache.metadata.get("sayso_contact")
+        return self.cache.metadata.sayso_contact if self.cache.metadata else None
 
     def propose(
         self,
@@ -85,7 +89,7 @@ class ApiClient:
         With `passes`, a gateway executes at once what needs no approval. Without, it answers 204.
         """
         url = yield from self._proposals_uri(action)
-        _check_arguments(dict(args), (yield from self._declaration("sayso_actions", action)))
+        _check_arguments(dict(args), (yield from self._action(action)))
         joining = prefer or ("join" if key is None else "")
         preferences = (PASS if passes else f"{PASS}=check", RESPOND_ASYNC, joining)
         headers = {} if key is None else _idempotency_header(key)
@@ -98,28 +102,27 @@ class ApiClient:
 
     def offered(self, only: str | None = None) -> Exchange[list[Offer]]:
         """List the tools, and then the actions, that this client has the scopes for."""
-        yield from self._read_metadata()
+        metadata = yield from self._read_metadata()
         yield from self.client_token()
         return [
             Offer(
                 name=name,
-                description=declared.get("description", ""),
-                schema=deepcopy(declared["schema"]),
-                risk=declared.get("risk", "high_impact"),
-                needs_approval=kind == "sayso_actions",
-                may_pass=declared.get("may_pass") is True,
-                is_relayed=declared.get("relayed") is True,
+                description=declared.description,
+                schema=deepcopy(declared.arguments_schema),
+                risk=declared.risk,
+                needs_approval=isinstance(declared, ActionDeclaration),
+                may_pass=declared.may_pass,
+                is_relayed=declared.relayed,
             )
-            for kind in ("sayso_tools", "sayso_actions")
-            for name, declared in self.cache.metadata.get(kind, {}).items()
-            if only in (None, name) and declared.get("scope") in (None, *self.cache.scopes)
+            for kind in (metadata.sayso_tools, metadata.sayso_actions)
+            for name, declared in kind.items()
+            if only in (None, name) and declared.scope in (None, *self.cache.scopes)
         ]
 
     def is_action(self, name: str) -> Exchange[bool]:
         """Return whether the API declares an action of this name."""
-        if not self.cache.metadata:
-            yield from self._read_metadata()
-        return name in self.cache.metadata.get("sayso_actions", {})
+        metadata = self.cache.metadata or (yield from self._read_metadata())
+        return name in metadata.sayso_actions
 
     def read(self, action: str, proposal_id: str) -> Exchange[Answer]:
         url = yield from self._proposals_uri(action)
@@ -191,13 +194,13 @@ class ApiClient:
         self, name: str, args: Mapping[str, Any], key: str | None = None
     ) -> Exchange[Answer]:
         """Call a tool. A gateway answers 202, with an execution, if the call takes long."""
-        tool, rest = (yield from self._declaration("sayso_tools", name)), dict(args)
+        tool, rest = (yield from self._tool(name)), dict(args)
         try:
-            url = re.sub(r"\{(\w+)\}", lambda found: _path_segment(rest.pop(found[1])), tool["uri"])
+            url = re.sub(r"\{(\w+)\}", lambda found: _path_segment(rest.pop(found[1])), tool.uri)
         except KeyError as missing:
             raise AgentError(f"{name} needs {missing}.", reason="invalid-request") from None
         _check_arguments(rest, tool)
-        method = tool["method"]
+        method = tool.method
         content = {"params": _query(rest, tool)} if method in ("GET", "DELETE") else {"json": rest}
         # A write always has a key, so that a retry after a lost answer does not run it twice.
         headers = {} if method == "GET" else _idempotency_header(key or new_secret())
@@ -212,30 +215,29 @@ class ApiClient:
     def read_call(self, name: str, call_id: str) -> Exchange[Answer]:
         """Read a gateway's call, of an action or of a tool. Its id is its execution's."""
         if (yield from self.is_action(name)):
-            url = (yield from self._declaration("sayso_actions", name))["executions_uri"]
+            url = (yield from self._action(name)).executions_uri
         else:
-            url = (yield from self._declaration("sayso_tools", name))["calls_uri"]
+            url = (yield from self._tool(name)).calls_uri
         url = f"{self._require_within_api(url)}/{_path_segment(call_id)}"
         return (yield from self._with_client_token("GET", url))
 
     def is_collected(self, name: str) -> Exchange[bool]:
         """Return whether this is a gateway's tool, whose long calls are collected by their id."""
-        if not self.cache.metadata:
-            yield from self._read_metadata()
-        return "calls_uri" in self.cache.metadata.get("sayso_tools", {}).get(name, {})
+        metadata = self.cache.metadata or (yield from self._read_metadata())
+        return name in metadata.sayso_tools and metadata.sayso_tools[name].calls_uri is not None
 
     def executor_of(self, action: str) -> Exchange[str | None]:
         """Return the client that the API says executes this action, if it names one."""
-        return (yield from self._declaration("sayso_actions", action)).get("executor")
+        return (yield from self._action(action)).executor
 
     def actions_to_execute(self) -> Exchange[dict[str, bool]]:
         """Return the actions that name this client as executor, with whether each has a queue."""
-        yield from self._read_metadata()
+        metadata = yield from self._read_metadata()
         yield from self.client_token()
         found = {}
-        for name, declared in self.cache.metadata.get("sayso_actions", {}).items():
-            if "executor" in declared:
-                is_ours = declared["executor"] == self.wire.credentials.client_id
+        for name, declared in metadata.sayso_actions.items():
+            if declared.says_who_executes:
+                is_ours = declared.executor == self.wire.credentials.client_id
             else:  # the first release does not say, but lets only the executor list without scope
                 url = yield from self._proposals_uri(name)
                 listed = yield from self._with_client_token("GET", url)
@@ -243,7 +245,7 @@ class ApiClient:
                     raise listed.error()
                 is_ours = listed.ok
             if is_ours:
-                found[name] = "queue_uri" in declared
+                found[name] = declared.queue_uri is not None
         return found
 
     def is_connectors_executor(self) -> Exchange[bool]:
@@ -261,8 +263,7 @@ class ApiClient:
         """
         url, headers = self.resource + paths.CONNECTORS_QUEUE, prefer_wait(wait)
         if action:
-            declared = yield from self._declaration("sayso_actions", action)
-            url = self._require_within_api(declared["queue_uri"])
+            url = self._require_within_api((yield from self._action(action)).queue_uri)
         answer = yield from self._with_client_token("GET", url, headers, params={"after": after})
         return answer.read(Queue)
 
@@ -305,39 +306,52 @@ class ApiClient:
             return cache.token
         form = {"grant_type": "client_credentials", "resource": self.resource}
         try:
-            issued = (yield from self.wire.oauth(paths.TOKEN, form)).expect_ok()
+            issued = bound_token((yield from self.wire.oauth(paths.TOKEN, form)))
         except AgentError as error:
             if error.reason == "unavailable" and clock() < cache.token_expires_at:
                 return cache.token  # the server is down, and the old token has not expired yet
             raise
-        cache.token, cache.token_expires_at = bound_token(issued), clock() + issued["expires_in"]
-        cache.scopes = issued.get("scope", "").split()
+        cache.token, cache.token_expires_at = issued.access_token, clock() + issued.expires_in
+        cache.scopes = issued.scope.split()
         return cache.token
 
     def _proposals_uri(self, action: str) -> Exchange[str]:
-        declared = yield from self._declaration("sayso_actions", action)
-        return self._require_within_api(declared["proposals_uri"])
+        return self._require_within_api((yield from self._action(action)).proposals_uri)
 
-    def _declaration(self, kind: str, name: str) -> Exchange[Object]:
+    def _action(self, name: str) -> Exchange[ActionDeclaration]:
+        return self._declaration(name, lambda metadata: metadata.sayso_actions)
+
+    def _tool(self, name: str) -> Exchange[ToolDeclaration]:
+        return self._declaration(name, lambda metadata: metadata.sayso_tools)
+
+    def _declaration(self, name: str, entries: Callable[[Metadata], dict[str, D]]) -> Exchange[D]:
         """Return a tool's or an action's entry in the API's metadata, rereading that if need be."""
-        if name not in self.cache.metadata.get(kind, {}):
-            yield from self._read_metadata()
-        if name not in (offered := self.cache.metadata.get(kind, {})):
+        metadata = self.cache.metadata
+        if not metadata or name not in entries(metadata):
+            metadata = yield from self._read_metadata()
+        if name not in (offered := entries(metadata)):
             known = ", ".join(offered) or "none"
             raise AgentError(f"The API has no {name!r}. It offers: {known}.", reason="not-found")
-        return dict(offered[name])
+        return offered[name]
 
-    def _read_metadata(self) -> Exchange[None]:
+    def _read_metadata(self) -> Exchange[Metadata]:
         url = self.resource + paths.RESOURCE_METADATA
-        metadata = (yield from self.wire.get(url)).expect_ok()
-        if (named := metadata.get("resource")) != self.resource:  # RFC 9728 §3.3
-            detail = f"{url} describes another API, {json.dumps(str(named)[:200])}."
+        answer = yield from self.wire.get(url)
+        if answer.status == 404:
+            advice = "Check that SAYSO_RESOURCE is the URL at which the API serves its guard."
+            raise AgentError(f"{url} answered 404. {advice}", reason="unexpected")
+        metadata = answer.read(Metadata)
+        if metadata.resource != self.resource:  # RFC 9728 §3.3
+            detail = f"{url} describes another API, {json.dumps(metadata.resource[:200])}."
             advice = "Give the API's URL, as in SAYSO_RESOURCE, exactly as the API spells it."
             raise AgentError(f"{detail} {advice}", reason="unexpected")
         self.cache.metadata = metadata
+        return metadata
 
-    def _require_within_api(self, url: str) -> str:
+    def _require_within_api(self, url: str | None) -> str:
         """Return the URL if it is under the API's own, so that no token is sent elsewhere."""
+        if url is None:
+            raise AgentError("The API's metadata has no URL for this.", reason="unexpected")
         # A URL with ".." would begin with the API's own, and httpx would then resolve it.
         if not url.startswith(f"{self.resource}/") or ".." in urls.path_of(url).split("/"):
             raise AgentError("The API named a URL outside itself.", reason="unexpected")
@@ -364,25 +378,26 @@ def join_after(proposal_id: object) -> str:
     return f"join; after={_path_segment(proposal_id)}"
 
 
-def bound_token(issued: Object) -> str:
-    """Return the access token of a token response, which must be bound to our DPoP key."""
-    if str(issued.get("token_type")).lower() != "dpop":  # RFC 9449 §5
+def bound_token(answer: Answer) -> TokenResponse:
+    """Read a token response, whose token must be bound to our DPoP key."""
+    issued = answer.read(TokenResponse)
+    if issued.token_type.lower() != "dpop":  # RFC 9449 §5
         raise AgentError("The server issued a token that is not bound.", reason="unexpected")
-    return str(issued["access_token"])
+    return issued
 
 
-def _check_arguments(arguments: Object, declared: Object) -> None:
+def _check_arguments(arguments: Object, declared: Declaration) -> None:
     """Refuse what the API could not read. A gateway takes any JSON, to relay it exactly."""
     try:
-        (exact_json.check if declared.get("relayed") else strict_json.check)(arguments)
+        (exact_json.check if declared.relayed else strict_json.check)(arguments)
     except Invalid as fault:
         raise AgentError(f"An argument {fault}", reason="invalid-request") from None
 
 
-def _query(arguments: Object, tool: Object) -> Object:
+def _query(arguments: Object, tool: ToolDeclaration) -> Object:
     """Return a query's parameters. A query has no null, so those arguments are left out."""
     given = {name: value for name, value in arguments.items() if value is not None}
-    if all(isinstance(given.get(name, ""), str) for name in tool.get("needs_json", ())):
+    if all(isinstance(given.get(name, ""), str) for name in tool.needs_json):
         return given
     return {JSON_ARGUMENTS: exact_json.dumps(arguments)}
 

@@ -295,7 +295,8 @@ class Flow:
         elif not self._executes:
             outcome = _with_comment(asking.pending("It is approved.", APPROVED), polled)
         else:
-            outcome = yield from self._execute(proposal, bound_token(polled.body))  # step 4
+            token = bound_token(polled).access_token
+            outcome = yield from self._execute(proposal, token)  # step 4
             outcome = _with_comment(outcome, polled)
         return replace(
             outcome, approval_uri=request.approval_uri, binding_code=request.binding_code

@@ -6,13 +6,14 @@ them with that caller's rights. So it can do nothing that the caller could not.
 
 from collections.abc import Awaitable, Callable, Iterable
 from functools import cache
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import httpx
 
 from sayso.agent.agent import AgentInternals, AsyncAgent, agent_with
 from sayso.agent.api_client import ApiClient, Cache
 from sayso.agent.drivers import Connections, Driver, drive_with
+from sayso.agent.metadata import Metadata
 from sayso.agent.wire import Exchange, Wire
 from sayso.clock import Clock
 from sayso.formats.keys import SigningKey
@@ -34,7 +35,7 @@ def agent_for(
 ) -> AsyncAgent:
     """Return an agent of the API that `metadata` describes, whose requests all go to `answer`."""
     wire = _UnsignedWire(Credentials(issuer, client_id, _unregistered_key()), clock)
-    known = Cache(metadata=metadata, scopes=list(scopes))
+    known = Cache(metadata=Metadata.read(metadata), scopes=list(scopes))
     api = _AdmittedClient(wire, metadata["resource"], cache=known)
     return agent_with(AgentInternals(api, _InProcessDriver(answer)))
 
@@ -59,8 +60,9 @@ class _AdmittedClient(ApiClient):
         yield from ()
         return ""
 
-    def _read_metadata(self) -> Exchange[None]:
+    def _read_metadata(self) -> Exchange[Metadata]:
         yield from ()
+        return cast(Metadata, self.cache.metadata)  # which `agent_for` has set
 
 
 class _InProcessDriver(Driver):

@@ -112,7 +112,8 @@ class LocalFlow:
             request = asked.read(BackchannelResponse)
             polled = yield from self._wait(request, asked, may_tell=attempt == 0)
             if polled.ok:
-                token, comment = bound_token(polled.body), polled.body.get("comment")
+                issued = bound_token(polled)
+                token, comment = issued.access_token, issued.comment
                 return Approved(token=token, approval_uri=request.approval_uri, comment=comment)
             if asking.is_undecided(polled):
                 return _with_request(local_outcome.undecided(), asked)

@@ -116,6 +116,16 @@ class BackchannelResponse(Document):
     fingerprint: Omittable[str] = None
 
 
+class TokenResponse(Document):
+    """The members of a token response (RFC 6749 §5.1) that an agent relies on."""
+
+    access_token: str = Field(min_length=1, repr=False)
+    token_type: str
+    expires_in: float
+    scope: str = ""
+    comment: Omittable[str] = None  # the approvers'
+
+
 class ClaimVerdict(Document):
     """The answer of /oauth/claim. An active one also carries the token's claims."""
 

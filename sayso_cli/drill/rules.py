@@ -43,7 +43,7 @@ class Scene:
     def redeem(self) -> Answer:
         answer = self.tools.drive(self.tools.api.redeem(self._auth_req_id, 0))
         if answer.ok:
-            self.token = bound_token(answer.body)
+            self.token = bound_token(answer).access_token
         return answer
 
     def approved(self) -> "Scene":

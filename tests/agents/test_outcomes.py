@@ -129,6 +129,26 @@ def test_no_token_goes_to_a_url_that_may_be_outside_the_api(url):
     assert "outside itself" in said["text"]
 
 
+@pytest.mark.parametrize(
+    ("at", "members", "named"),
+    [
+        ("metadata", {"sayso_actions": ["refund"]}, "sayso_actions"),
+        ("metadata", {"sayso_actions": {"refund": None}}, "refund"),
+        ("metadata", {"sayso_actions": {"refund": {}}}, "proposals_uri"),
+        ("metadata", {"sayso_actions": {"refund": {"proposals_uri": 5}}}, "proposals_uri"),
+        ("metadata", {"sayso_tools": {"stock": {"method": "GET"}}}, "stock.uri"),
+        ("token", {"expires_in": "soon"}, "expires_in"),
+        ("token", {"scope": ["refund:propose"]}, "scope"),
+        ("poll", {"access_token": None}, "access_token"),
+    ],
+)
+def test_malformed_metadata_or_a_malformed_token_is_an_error_that_names_it(at, members, named):
+    said = told({"at": at, "answer": {"status": 200, "body": SUCCESSES[at] | members}})
+
+    assert (said["status"], said["reason"]) == ("error", "unexpected")
+    assert named in said["text"]
+
+
 def test_an_error_comes_whole_out_of_a_process_pool():
     error = AgentError("Busy.", reason="unavailable", problem={"status": 503}, retry_after=9)
 

@@ -230,7 +230,12 @@ export class ApiClient {
 
   async #readMetadata(): Promise<Metadata> {
     const url = `${this.#shared.resource}/.well-known/oauth-protected-resource`;
-    const metadata = (await this.#wire.get(url, this.#signal)).read(Metadata);
+    const answer = await this.#wire.get(url, this.#signal);
+    if (answer.status === 404) {
+      const advice = "Check that SAYSO_RESOURCE is the URL at which the API serves its guard.";
+      throw new AgentError(`${url} answered 404. ${advice}`, { reason: "unexpected" });
+    }
+    const metadata = answer.read(Metadata);
     // RFC 9728 §3.3
     if (metadata.resource !== this.#shared.resource) {
       const detail = `${url} describes another API, ${JSON.stringify(metadata.resource.slice(0, 200))}.`;
