@@ -54,6 +54,12 @@ def _not_empty(_context: click.Context, _option: click.Parameter, value: str | N
     show_default=True,
     help="How long to wait for a decision.",
 )
+@click.option(
+    "--approver",
+    default="role:*",
+    callback=_not_empty,
+    help="A username, an e-mail address or role:NAME.",
+)
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND [ARGUMENT]...")
 def run(
     env_file: Path | None,
@@ -63,6 +69,7 @@ def run(
     bind: tuple[str, ...],
     key: str | None,
     wait: int,
+    approver: str,
     command: tuple[str, ...],
 ) -> None:
     """Run a command, once, after a person has approved it.
@@ -81,4 +88,4 @@ def run(
     from sayso_cli.run import gating, signals  # which use what Windows lacks
 
     job = Job(type=type_name, title=title, words=command, shown=show, bound=bind)
-    signals.end_as(gating.run_once(job, env_file, key, wait))
+    signals.end_as(gating.run_once(job, env_file, key, wait, approver))

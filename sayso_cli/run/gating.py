@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sayso.agent import Agent, AgentError, Outcome
 from sayso.agent.agent import internals_of
-from sayso.agent.local_flow import Claim, LocalFlow
+from sayso.agent.local_flow import Approved, Claim, LocalFlow
 from sayso.agent.outcome import CHANGES_REQUESTED
 from sayso.errors import ConfigError, Invalid
 from sayso.formats import local
@@ -18,24 +18,25 @@ from sayso_cli.run import DID_NOT_RUN, process, signals
 from sayso_cli.run.stating import Job
 
 _ABOUT_KEYS = " Those are the type, title, command, program, files, directory and host."
+_STILL_OPEN = "The request was not withdrawn. Run this again to go on waiting."
+_STILL_APPROVED = "The approval is unused. Undo the change, and run this again to use it."
 
 
-class _NotAllowed(Exception):
-    def __init__(self, outcome: Outcome) -> None:
-        super().__init__(_in_words(outcome))
+class _NotStarted(Exception):
+    """The message says why the command was not started."""
 
 
-def run_once(job: Job, env_file: Path | None, key: str | None, wait: int) -> int:
+def run_once(job: Job, env_file: Path | None, key: str | None, wait: int, approver: str) -> int:
     """Return the command's status, or minus the signal that ended it, or else `DID_NOT_RUN`."""
     environment = dict(os.environ)  # before the env file is loaded into it
     try:
         try:
             signals.interrupt_on_arrival()
-            gate = _Gate(job, env_file, key, wait)
+            gate = _Gate(job, env_file, key, wait, approver)
             claim, pid = gate.start(environment)
         finally:
             signals.hold()
-    except (_NotAllowed, Invalid, ConfigError, AgentError, signals.Interrupted) as cause:
+    except (_NotStarted, Invalid, ConfigError, AgentError, signals.Interrupted) as cause:
         is_reused = isinstance(cause, AgentError) and cause.reason == "key_reused"
         _say(f"Not started. {cause}{_ABOUT_KEYS if is_reused else ''}")
         return DID_NOT_RUN
@@ -49,23 +50,34 @@ def run_once(job: Job, env_file: Path | None, key: str | None, wait: int) -> int
 
 
 class _Gate:
-    def __init__(self, job: Job, env_file: Path | None, key: str | None, wait: int) -> None:
+    def __init__(
+        self, job: Job, env_file: Path | None, key: str | None, wait: int, approver: str
+    ) -> None:
         self._job, self._statement = job, job.state()
         if env_file:
             options.load_env_file(env_file)
         api, self._driver = internals_of(Agent.from_env())
-        self._flow = LocalFlow(api.wire, self._statement, key=key, wait=wait, on_waiting=_announce)
+        self._flow = LocalFlow(
+            api.wire,
+            self._statement,
+            key=key,
+            wait=wait,
+            approver=approver,
+            on_waiting=self._announce,
+        )
+        self._has_announced = False
 
     def start(self, environment: Mapping[str, str]) -> tuple[Claim, int]:
         """Start the command if this process wins its approval. Return the claim and its pid."""
-        approved = self._driver.drive(self._flow.ask())
-        if isinstance(approved, Outcome):
-            raise _NotAllowed(approved)
-        self._job.check_unchanged(self._statement)  # while a refusal still spends nothing
+        approved = self._wait_for_approval()
+        try:
+            self._job.check_unchanged(self._statement)  # while a refusal still spends nothing
+        except Invalid as fault:
+            raise _NotStarted(f"{fault} {_STILL_APPROVED}") from None
         mask = signals.hold()  # a claim that is cut short could be neither used nor reported
         claim = self._driver.drive(self._flow.claim(approved))
         if isinstance(claim, Outcome):
-            raise _NotAllowed(claim)
+            raise _NotStarted(_in_words(claim))
         try:
             _say(f"Approved.{_comment(claim.comment)}")
             self._job.check_unchanged(self._statement)  # the claim may have taken long
@@ -79,9 +91,20 @@ class _Gate:
         if not self._driver.drive(self._flow.report(claim, outcome, exit_status=exit_status)):
             _say("The server could not be told how this ended, so its page will not say.")
 
+    def _wait_for_approval(self) -> Approved:
+        try:
+            approved = self._driver.drive(self._flow.ask())
+        except signals.Interrupted as stopped:
+            if self._has_announced:  # whoever presses Ctrl-C may think that it withdraws
+                raise _NotStarted(f"{stopped} {_STILL_OPEN}") from None
+            raise
+        if isinstance(approved, Outcome):
+            raise _NotStarted(_in_words(approved))
+        return approved
 
-def _announce(pending: Outcome) -> None:
-    _say(f"Waiting for approval. Code {pending.binding_code}, at {pending.approval_uri}")
+    def _announce(self, pending: Outcome) -> None:
+        self._has_announced = True
+        _say(f"Waiting for approval. Code {pending.binding_code}, at {pending.approval_uri}")
 
 
 def _in_words(outcome: Outcome) -> str:

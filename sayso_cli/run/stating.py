@@ -40,10 +40,11 @@ class Job:
         first = self.words[0]
         if found := shutil.which(first):
             return found
+        advice = " For a line of shell, write: -- sh -c 'LINE'" if " " in first else ""
         if "/" not in first:
-            raise Invalid(f"There is no command {quoting.word(first)} in PATH.")
+            raise Invalid(f"There is no command {quoting.word(first)} in PATH.{advice}")
         cause = "is not an executable file" if os.path.exists(first) else "does not exist"
-        raise Invalid(f"{quoting.name(first)} {cause}.")
+        raise Invalid(f"{quoting.name(first)} {cause}.{advice}")
 
     def state(self) -> Statement:
         """Read the files, and describe the job as it is at this moment."""

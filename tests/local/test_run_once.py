@@ -133,6 +133,7 @@ def test_a_file_that_changes_after_the_approval_stops_the_command(world, runs, o
             if change != plan.unlink:  # the second run joins the approval of the first
                 runs.decide(run)
             assert (run.wait(), "plan.txt" in run.err) == (125, True)
+            assert "The approval is unused" in run.err
         plan.write_text("keep\n")
     assert states(world) == ["approved"]
 
@@ -143,7 +144,15 @@ def test_a_file_that_changes_after_the_approval_stops_the_command(world, runs, o
             125,
             True,
         )
+    assert "unused" not in run.err
     assert (runs.count(), states(world)) == (0, ["failed"])
+
+
+def test_approver_narrows_who_is_asked(world, runs):
+    nobody, named = runs.start("--approver=nobody", "--wait=0"), runs.approved("--approver=ana")
+
+    assert (nobody.wait(), LINK.search(nobody.err)) == (125, None), nobody.err
+    assert (named.wait(), runs.count()) == (0, 1)
 
 
 def test_another_program_that_takes_the_name_stops_the_command(runs):

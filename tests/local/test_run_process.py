@@ -125,7 +125,7 @@ def test_a_signal_while_it_waits_runs_nothing(runs):
         os.kill(run.pid, number)
 
         assert (run.wait(), runs.count()) == (125, 0)
-        assert run.err.endswith(f"Not started. Stopped by {number.name}.\n")
+        assert f"Not started. Stopped by {number.name}. The request was not withdrawn." in run.err
 
 
 def test_under_nohup_a_hangup_stops_neither_the_wait_nor_the_command(runs):
@@ -164,6 +164,8 @@ def test_whatever_is_wrong_exits_125_with_its_cause_and_asks_nobody(world, runs)
         "surrogate": runs.start("--title=\udcff"),
         "Missing argument": runs.start(command=[]),
         "There is no command terrafrom in PATH": runs.start(command=["terrafrom"]),
+        "-- sh -c": runs.start(command=["make && make install"]),
+        "'--approver': it is empty": runs.start("--approver="),
         "./data is not an executable file": runs.start(command=["./data"]),
         "./nothing does not exist": runs.start(command=["./nothing"]),
         "Cannot read no.env": runs.start("--env-file=no.env"),
