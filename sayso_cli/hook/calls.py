@@ -60,8 +60,13 @@ def read(host: Host, raw: bytes, loads: Callable[[str], Any] = _loads) -> Call:
         sent = loads(raw.decode("utf-8-sig"))
     except (ValueError, RecursionError):
         raise Unusable("The hook's input is not JSON in UTF-8, or is past its limits.") from None
-    if not isinstance(sent, dict) or sent.get("hook_event_name") != host.event:
-        raise Unusable(f"The hook's input is not what {host.name} sends before a tool call.")
+    if not isinstance(sent, dict):
+        raise Unusable("The hook's input is not a JSON object.")
+    if sent.get("hook_event_name") != host.event:
+        expected = f"the hook_event_name {host.event}" if host.event else "no hook_event_name"
+        raise Unusable(
+            f"The hook's input is not what {host.name} sends before a tool call, with {expected}."
+        )
     if host.input_member not in sent:
         raise Unusable(f"The hook's input has no {host.input_member}.")
     tool, server = _text(sent, host.tool_member), _server(sent)

@@ -77,6 +77,8 @@ class Hook:
 
                 return Answer(0, *settings.to_paste(chosen))
         except Unusable as fault:
+            if "--print-settings" in self._arguments:  # a person reads this, and not a host
+                return Answer(BLOCKED, "", f"{fault}\n")
             self._at_the_deadline = self._failure(str(fault))
             return self._within(0, refuse_after_reading)
         return self._within(chosen.wait, lambda: self._decide(chosen, read_input()))

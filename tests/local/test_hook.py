@@ -271,12 +271,17 @@ def test_a_wrong_option_blocks(host):
         "--type t --wait soon": "--wait",
         "--type t --wait 2h": "at most 1h",
         "--type t --env-file /nowhere": "/nowhere",
-        "--type t --env-file /nowhere --print-settings": "/nowhere",
     }
     for given, cause in causes.items():
         assert cause in why_blocked(host, answer_to(host, sent_by(host), *given.split()))
     status, stdout, stderr = answer_to(host.upper(), sent_by(host), "--type", "t")
     assert (status, stdout) == (2, "") and host in stderr
+
+
+def test_a_mistake_in_printing_the_settings_is_told_to_a_person_and_prints_no_json():
+    answer = answer_to("codex", b"", "--type", "t", "--env-file", "/nowhere", "--print-settings")
+
+    assert tuple(answer) == (2, "", "`sayso hook`: there is no file '/nowhere'.\n")
 
 
 @each_host
