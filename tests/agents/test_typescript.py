@@ -199,7 +199,8 @@ def test_the_packages_own_tests_pass():
 def test_the_packed_package_runs_the_manuals_example_in_an_empty_project(world, tmp_path):
     typescript.built_tests()
     page = (ROOT / "docs/agent.md").read_text()
-    (tmp_path / "buy.mts").write_text(re.findall(r"```ts\n(.*?)```", page, re.DOTALL)[0])
+    asking, waiting = re.findall(r"```ts\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "buy.mts").write_text(asking + waiting.replace("wait: 300", "wait: 0"))
     (tmp_path / "package.json").write_text("{}")
     quietly = ("--silent", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")
 
@@ -210,5 +211,6 @@ def test_the_packed_package_runs_the_manuals_example_in_an_empty_project(world, 
     printed = output_of("node", "buy.mjs", cwd=tmp_path, env=os.environ | world.agent_environment())
 
     assert printed.startswith("Wait. A person must approve this") and world.prompts() == 1
+    assert re.search(r"^Approve \S+ at http", printed, re.MULTILINE)
     assert not (tmp_path / "node_modules/ai").exists()
     assert '"resolved"' not in (PACKAGE / "package-lock.json").read_text()
