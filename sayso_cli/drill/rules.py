@@ -1,6 +1,7 @@
 """The rule variants: each does one thing that must not work, and says what it was answered."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from sayso.formats.strict_json import Object
 from sayso.ids import new_id
 from sayso_cli.drill.agent_tools import ORDER, SKU, AgentTools, Recorder
 from sayso_cli.drill.system import System
+
+RETRY_SECONDS = 10
 
 
 class Scene:
@@ -69,10 +72,18 @@ class Scene:
                 people.set_roles(tx, person.id, roles)
 
     def reconcile(self) -> str:
-        self.system.tell_supplier()
-        self.system.advance_clock(30)
-        asyncio.run_coroutine_threadsafe(self.system.guard.work_once(), self.system.loop).result()
-        return self.tools.resume(self.proposal.id).status
+        """Mend the supplier, let the guard try again, and return how the order stands then."""
+        system = self.system
+        system.tell_supplier()
+        system.advance_clock(30)
+        asyncio.run_coroutine_threadsafe(system.guard.work_once(), system.loop).result()
+        # The guard's own worker may have taken the retry first, and may still be at it.
+        deadline = time.monotonic() + RETRY_SECONDS
+        while (status := self.tools.resume(self.proposal.id).status) == "unconfirmed":
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.1)
+        return status
 
 
 @dataclass(frozen=True)

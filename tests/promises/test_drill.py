@@ -77,8 +77,8 @@ def shorten_the_slow_supplier(monkeypatch):
     """Divide the supplier's delay and the guard's wait for it alike, for as long as it is slow."""
     tell_supplier, call = System.tell_supplier, outside_calls.call
 
-    def hurried(hook, run, seconds):
-        return call(hook, run, seconds / 20)
+    def hurried(store, hook, run, seconds):
+        return call(store, hook, run, seconds / 20)
 
     def tell(system, slow=0, **faults):
         monkeypatch.setattr(outside_calls, "call", hurried if slow else call)
