@@ -1,6 +1,9 @@
 """The migrations make the tables that the code expects, on both databases."""
 
 import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -14,10 +17,14 @@ from resource_api import tables as sample_tables
 from sayso import ConfigError
 from sayso.guard import Guard
 from sayso.guard.core import tables as guard_tables
+from sayso.guard.stores.sqlalchemy.preparing import MIGRATIONS
+from sayso.storage.migrate import is_current, migrate, upgrade
 from sayso_cli.demo import databases
 from sayso_cli.demo.folder import Folder
 
 pytestmark = pytest.mark.both_databases
+
+SERVER_HISTORY = Path(server_database.__file__).with_name("migrations"), "server_version"
 
 
 def test_the_migrated_tables_match_their_definitions(world):
@@ -70,3 +77,33 @@ def test_a_database_from_a_newer_release_is_refused(tmp_path, database_url):
 
         with pytest.raises(ConfigError, match="newer Sayso"):
             server_database.migrate(urls["server"])
+
+
+@pytest.mark.postgresql
+@pytest.mark.parametrize(
+    ("history", "first", "second"),
+    [
+        (SERVER_HISTORY, "approvals", "revisions"),
+        (SERVER_HISTORY, "revisions", "approvals"),
+        ((MIGRATIONS, guard_tables.VERSION_TABLE), "sayso_executions", "sayso_proposals"),
+    ],
+)
+def test_a_migration_does_not_deadlock_with_a_running_replicas_request(
+    tmp_path, database_url, history, first, second
+):
+    waiting = f"SELECT 1 FROM pg_locks WHERE relation = '{first}'::regclass AND NOT granted"
+    with databases.for_each_part(Folder(tmp_path), database_url, keep=False) as urls:
+        engine = create_engine(urls["server"])
+        with engine.begin() as db:
+            upgrade(db, *history, to="1")
+
+        with ThreadPoolExecutor() as threads, engine.begin() as request:
+            request.exec_driver_sql(f"SELECT * FROM {first}")
+            migration = threads.submit(migrate, engine, *history)
+            while not (migration.done() or request.exec_driver_sql(waiting).first()):
+                time.sleep(0.01)
+            request.exec_driver_sql(f"SELECT * FROM {second}")
+
+        migration.result()
+        assert is_current(engine, *history)
+        engine.dispose()

@@ -5,13 +5,16 @@ import json
 import sqlalchemy as sa
 from alembic import op
 
-from sayso.storage.format_2 import create_replicas_table
+from sayso.storage.format_2 import create_replicas_table, lock_tables
 
 revision = "2"
 down_revision = "1"
 
 
 def upgrade() -> None:
+    lock_tables(
+        "approvals", "revisions", "votes", "roles", "identities", "people", "passkeys", "audit"
+    )
     create_replicas_table(prefix="")
     op.create_table(
         "configurations",

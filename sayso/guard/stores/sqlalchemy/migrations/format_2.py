@@ -3,13 +3,14 @@
 import sqlalchemy as sa
 from alembic import op
 
-from sayso.storage.format_2 import create_replicas_table
+from sayso.storage.format_2 import create_replicas_table, lock_tables
 
 revision = "2"
 down_revision = "1"
 
 
 def upgrade() -> None:
+    lock_tables("sayso_proposals", "sayso_executions")
     create_replicas_table(prefix="sayso_")
     op.create_table(
         "sayso_change_requests",
