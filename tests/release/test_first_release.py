@@ -358,8 +358,8 @@ def test_a_first_gateways_file_pins_and_open_approvals_hold_after_the_upgrade(
             wait_for(f"http://localhost:{port}/healthz", process, log)
             yield
 
-    def write(text):
-        return agent.run("files_write", {"text": text, "count": 2.0}, key=text, wait=0)
+    def write(text, **more):
+        return agent.run("files_write", {"text": text, "count": 2.0, **more}, key=text, wait=0)
 
     def write_as_first_agent(status):
         ask = ["ask", "files_write", "text=older", "--key=older", "--json"]
@@ -371,9 +371,12 @@ def test_a_first_gateways_file_pins_and_open_approvals_hold_after_the_upgrade(
     with gateway(first_release):
         owner.enrol(re.search(r"http\S+invitations\S+", made)[0])
         approved, pending = write("approved"), write("pending")
-        owner.decide(approved.approval_uri, "approve")
+        like_an_escape = write("lookalike", extra={"$json": "1.50"})
+        for each in (approved, like_an_escape):
+            owner.decide(each.approval_uri, "approve")
 
     with gateway(THIS_CODE):
+        assert agent.resume("files_write", like_an_escape.proposal_id).status != "done"
         owner.decide(pending.approval_uri, "approve")
         assert [write(text).status for text in ("approved", "pending")] == ["done"] * 2
         assert "seen" in str(agent.call("look", {"text": "seen"}))

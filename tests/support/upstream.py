@@ -15,6 +15,7 @@ SCHEMA = {
         "text": {"type": "string"},
         "count": {"type": "number"},
         "then": {"type": "string"},
+        "extra": {},
     },
     "required": ["text"],
 }

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
+from sayso.formats import exact_json
 from sayso.formats.documents import REVISES, OnProgress
-from sayso.formats.revision import MAX_NOTE
+from sayso.formats.revision import MAX_NOTE, Revision
 from sayso.formats.strict_json import Object
 from sayso.guard.core.arguments import Arguments, ByUpstreamSchema, invalid
 from sayso.guard.core.hooks import Caller, Run
@@ -108,10 +109,14 @@ class Action(Declaration):
         """
         return self._policy_of(self.version)
 
-    def policy_for(self, earlier: str) -> str:
-        """Return the hash that a revision with the hash `earlier` must have in order to stand."""
+    def policy_for(self, earlier: Revision) -> str:
+        """Return the hash that an earlier revision must have in order to stand."""
         former = self.relay.former_versions if self.relay else ()
-        return earlier if earlier in map(self._policy_of, former) else self.policy
+        if earlier.policy not in map(self._policy_of, former):
+            return self.policy
+        # The first release had no escapes. What looks like one would now be sent as another value.
+        means_the_same = exact_json.escape(earlier.terms) == earlier.terms
+        return earlier.policy if means_the_same else self.policy
 
     def _policy_of(self, version: str) -> str:
         limits = list(map(policy_fields, self.limits))

@@ -141,7 +141,7 @@ def _lease_seconds(action: Action, *, calls: int) -> float:
 
 def _check_upstream_is_as_approved(action: Action, proposal: Proposal) -> None:
     """A gateway that was restarted may now reach another URL, or act as someone else."""
-    if action.policy_for(proposal.revision.policy) != proposal.revision.policy:
+    if action.policy_for(proposal.revision) != proposal.revision.policy:
         raise GiveUp("Its upstream or its tool has changed since, so it cannot be sent again.")
 
 

@@ -90,7 +90,7 @@ def repeats(action: Action, proposal: Proposal, body: Object) -> bool:
     if proposal.request_hash == request_hash(body):
         return True
     # A gateway of the first release hashed a number such as 2.0 as it was, and today it is escaped.
-    is_former = action.policy_for(proposal.revision.policy) != action.policy
+    is_former = action.policy_for(proposal.revision) != action.policy
     if not (is_former and proposal.arguments):
         return False
     as_today = exact_json.escape(exact_json.loads(proposal.arguments, "The stored body"))
@@ -163,7 +163,7 @@ def next_revision(
     """Return the revision that the draft makes, or None if the proposal says the same already."""
     before = _content_hash(vars(proposal.revision))
     document = _document(tx, runtime, given, draft, proposal.id, proposal.revision.revision + 1)
-    kept = {"policy": given.action.policy_for(proposal.revision.policy)}
+    kept = {"policy": given.action.policy_for(proposal.revision)}
     if _content_hash(document | kept) == before:
         return None
     revision = _as_revision(document)  # its canonical form may still be the same: 1.0 becomes 1
@@ -180,7 +180,7 @@ def next_unless_identical(
     current = proposal.revision
     today = _as_revision(_document(tx, runtime, given, draft, proposal.id, current.revision + 1))
     as_then = today.model_dump() | {"revision": current.revision, "expires_at": current.expires_at}
-    as_then["policy"] = given.action.policy_for(current.policy)
+    as_then["policy"] = given.action.policy_for(current)
     is_identical = canonical(as_then) == canonical(current.model_dump())
     return None if is_identical and current.expiry <= today.expiry + SKEW else today
 
