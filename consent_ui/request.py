@@ -79,6 +79,8 @@ class PageRequest:
     session: Session | None = None
     # The page to come back to: this one, or on a step of signing in the one that `next` names.
     destination: Destination = field(default_factory=Destination)
+    # False outside the cookies' path, where a browser sends none even if the person is signed in.
+    is_sent_cookies: bool = True
 
     def __post_init__(self) -> None:
         self.audit_context = AuditContext(
@@ -222,7 +224,7 @@ class PageRequest:
 
     def set_changed_cookies(self, response: Response) -> None:
         # A forged post arrives without cookies, and its refusal must not replace the real ones.
-        if response.status_code < 400:
+        if response.status_code < 400 and self.is_sent_cookies:
             self._renew_session_and_browser_cookies()
         for name, (value, seconds, path) in self._cookies_to_set.items():
             # Lax lets a link in a notification arrive signed in, and no GET casts a vote.

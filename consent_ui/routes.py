@@ -66,7 +66,7 @@ def routes(server: Server) -> list[Route]:
         "/invitations/{secret}": page("invitation", GET=invitation.show, POST=invitation.enrol),
     }
     endpoints = {
-        "/": page("inbox", GET=_to_inbox),
+        "/": page("inbox", GET=_from_the_root),
         **{f"/consent{path}": endpoint for path, endpoint in pages.items()},
         **assets.endpoints(config),
     }
@@ -78,6 +78,11 @@ def routes(server: Server) -> list[Route]:
 
 async def _to_inbox(request: PageRequest) -> Response:
     return request.redirect("/")
+
+
+async def _from_the_root(request: PageRequest) -> Response:
+    request.is_sent_cookies = False  # a new session cookie would replace the browser's own
+    return await _to_inbox(request)
 
 
 async def _no_such_page(_: PageRequest) -> Response:
