@@ -29,14 +29,14 @@ def agent_for(
     scopes: Iterable[str],
     *,
     issuer: str,
-    metadata: Object,
+    metadata: Metadata | Object,
     clock: Clock,
     answer: Answerer,
 ) -> AsyncAgent:
     """Return an agent of the API that `metadata` describes, whose requests all go to `answer`."""
     wire = _UnsignedWire(Credentials(issuer, client_id, _unregistered_key()), clock)
-    known = Cache(metadata=Metadata.read(metadata), scopes=list(scopes))
-    api = _AdmittedClient(wire, metadata["resource"], cache=known)
+    described = Metadata.read(metadata)  # which costs nothing for one that is read already
+    api = _AdmittedClient(wire, described.resource, cache=Cache(described, scopes=list(scopes)))
     return agent_with(AgentInternals(api, _InProcessDriver(answer)))
 
 
