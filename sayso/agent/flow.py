@@ -210,6 +210,8 @@ class Flow:
             return replace(running.unconfirmed(outcome.detail), proposal_id=outcome.proposal_id)
         if outcome.reason in _TOKEN_REFUSED:
             raise AgentError(outcome.detail, reason=outcome.reason, problem=outcome.problem)
+        if outcome.reason == "already-corrected":  # an agent that restarts needs it for `revises`
+            return replace(outcome, proposal_id=outcome.problem.get("proposal"))
         return outcome
 
     def _attempt(self, get_proposal: _GetProposal, proposal_id: str | None) -> Exchange[Outcome]:

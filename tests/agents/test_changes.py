@@ -53,7 +53,9 @@ def test_a_correction_is_the_next_revision_and_only_its_own_key_carries_it_out(w
     assert (corrected.status, corrected.proposal_id) == ("pending", proposal_id)
     assert run(world, 20, "second", revises=proposal_id) == corrected
     decide(world, corrected, "approve")
-    assert run(world, 40, "first").reason == "already-corrected" and world.nothing_was_bought()
+    replayed = run(world, 40, "first")
+    assert (replayed.reason, replayed.proposal_id) == ("already-corrected", proposal_id)
+    assert world.nothing_was_bought()
     done = world.run(
         world.agent(kind=AsyncAgent).run(
             "purchase", order_of(20), key="second", revises=proposal_id

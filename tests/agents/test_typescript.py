@@ -87,7 +87,12 @@ def test_a_request_for_changes_is_answered_with_a_revision(world, ts):
 
     decide(world, buy(ts, **correction))
 
-    assert buy(ts)["reason"] == "already-corrected" and world.nothing_was_bought()
+    replayed = buy(ts)
+    assert (replayed["reason"], replayed["proposalId"]) == (
+        "already-corrected",
+        first["proposalId"],
+    )
+    assert world.nothing_was_bought()
     assert buy(ts, **correction)["status"] == "done"
     assert [row["total"] for row in world.sql("api", "SELECT total FROM orders")] == ["6240.00"]
 

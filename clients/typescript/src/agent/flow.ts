@@ -170,6 +170,9 @@ export class Flow {
     if (isRefusedFor(MAY_HAVE_RUN, standing)) return { ...running.unconfirmed(detail), proposalId };
     if (reason && isRefusedFor(TOKEN_REFUSED, standing))
       throw new AgentError(detail, { reason, problem });
+    // An agent that restarts needs the id for `revises`.
+    if (reason === "already-corrected" && typeof problem?.proposal === "string")
+      return { ...standing, proposalId: problem.proposal };
     return standing;
   }
 
