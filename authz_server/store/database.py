@@ -50,7 +50,10 @@ def migrate(url: str) -> None:
 def check_is_current(url: str) -> None:
     with _engine(url) as engine:
         if not is_current(engine.execution_options(reads_only=True), *_HISTORY):
-            raise ConfigError("The database is not of this Sayso's format. Run `sayso migrate`.")
+            raise ConfigError(
+                "The database is not of this Sayso's format. Run `sayso migrate`. That cannot be "
+                "undone, so if an older Sayso wrote it, first run that release's `sayso backup`."
+            )
 
 
 def check_is_writable(url: str) -> None:

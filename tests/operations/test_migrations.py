@@ -79,6 +79,18 @@ def test_a_database_from_a_newer_release_is_refused(tmp_path, database_url):
             server_database.migrate(urls["server"])
 
 
+@pytest.mark.sqlite
+def test_a_command_advises_a_backup_before_it_advises_migrating(tmp_path):
+    url = f"sqlite:///{tmp_path / 'first.db'}"
+    engine = create_engine(url)
+    with engine.begin() as db:
+        upgrade(db, *SERVER_HISTORY, to="1")
+    engine.dispose()
+
+    with pytest.raises(ConfigError, match="first run that release's `sayso backup`"):
+        server_database.check_is_current(url)
+
+
 @pytest.mark.postgresql
 @pytest.mark.parametrize(
     ("history", "first", "second"),
