@@ -317,3 +317,9 @@ def test_a_voter_can_confirm_once_the_policy_needs_no_other(world, agent):
     world.person("ana").decide(purchase.uri, "approve")
 
     assert agent.state(purchase) == "approved"
+
+
+def test_opening_the_servers_own_address_ends_no_session(world):
+    page = world.person("ana").http.get(f"{world.issuer}/")
+
+    assert page.url == f"{world.issuer}/consent/" and "Sign out" in page.text

@@ -247,9 +247,3 @@ def test_text_survives_reauth_and_a_passkey_stands_in_for_a_provider(world, agen
     press(dora, "Approve with your passkey")
     expect(dora.get_by_text("You approved:")).to_be_visible()  # above the first, which still waits
     assert agent.state(purchase) == "approved"
-
-
-def test_opening_the_servers_own_address_ends_no_session(world):
-    page = world.person("ana").http.get(f"{world.issuer}/")
-
-    assert page.url == f"{world.issuer}/consent/" and "Sign out" in page.text
