@@ -76,6 +76,7 @@ def work(once: bool) -> None:
         click.echo("Working. Ctrl-C stops it.")
         await it.work()
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's `&` leaves it ignored
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     with suppress(KeyboardInterrupt):
         _with_guard(Guard.work_once if once else work_until_stopped)

@@ -1,6 +1,8 @@
 """What the worker cannot confirm goes to a person: an alert, a list and a command."""
 
+import asyncio
 import json
+import signal
 import sys
 from functools import partial
 from types import SimpleNamespace
@@ -167,6 +169,22 @@ def test_the_worker_runs_as_a_command(world, agent, command):
     assert command("work", "--once").exit_code == 0
 
     assert agent.state(purchase) == "executed"
+
+
+def test_sigterm_stops_a_worker_that_a_script_started_with_sigint_ignored(
+    world, command, monkeypatch
+):
+    async def work(_guard):
+        signal.raise_signal(signal.SIGTERM)
+        await asyncio.sleep(5)
+        raise AssertionError("The worker went on.")
+
+    monkeypatch.setattr("sayso.guard.Guard.work", work)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        world.callback(signal.signal, number, signal.getsignal(number))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    assert command("work").exit_code == 0
 
 
 @pytest.mark.parametrize(
