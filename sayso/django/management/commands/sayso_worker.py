@@ -23,6 +23,8 @@ class Command(BaseCommand):
 
     def handle(self, *_: object, once: bool, **__: Any) -> None:
         if not once:
+            # A script's `&` leaves SIGINT ignored.
+            signal.signal(signal.SIGINT, signal.default_int_handler)
             signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         try:
             with suppress(KeyboardInterrupt):
