@@ -17,7 +17,6 @@ from sayso.agent.metadata import Metadata
 from sayso.agent.wire import Exchange, Wire
 from sayso.clock import Clock
 from sayso.formats.keys import SigningKey
-from sayso.formats.strict_json import Object
 from sayso.oauth_client import Credentials
 
 T = TypeVar("T")
@@ -29,14 +28,13 @@ def agent_for(
     scopes: Iterable[str],
     *,
     issuer: str,
-    metadata: Metadata | Object,
+    metadata: Metadata,
     clock: Clock,
     answer: Answerer,
 ) -> AsyncAgent:
     """Return an agent of the API that `metadata` describes, whose requests all go to `answer`."""
     wire = _UnsignedWire(Credentials(issuer, client_id, _unregistered_key()), clock)
-    described = Metadata.read(metadata)  # which costs nothing for one that is read already
-    api = _AdmittedClient(wire, described.resource, cache=Cache(described, scopes=list(scopes)))
+    api = _AdmittedClient(wire, metadata.resource, cache=Cache(metadata, scopes=list(scopes)))
     return agent_with(AgentInternals(api, _InProcessDriver(answer)))
 
 

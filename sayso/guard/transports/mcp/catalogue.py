@@ -6,8 +6,8 @@ from functools import cached_property
 import httpx
 from starlette.routing import compile_path
 
+from sayso.agent.metadata import Metadata
 from sayso.formats.problems import Problem
-from sayso.formats.strict_json import Object
 from sayso.guard.core.declarations import Declaration
 from sayso.guard.core.routes import Operation
 from sayso.guard.core.runtime import Runtime
@@ -21,10 +21,10 @@ class Catalogue:
         self._prefix = httpx.URL(runtime.resource).path.rstrip("/")
 
     @cached_property
-    def metadata(self) -> Object:
+    def metadata(self) -> Metadata:
         """The API's metadata as the bridge reads it, without what a connector cannot use."""
         resource, actions = self._runtime.resource, self._runtime.actions
-        return {
+        described = {
             "resource": resource,
             "sayso_contact": self._runtime.options.contact,
             "sayso_actions": {
@@ -35,6 +35,7 @@ class Catalogue:
                 it.name: it.describe_for_agents(resource) for it in self._offered("call")
             },
         }
+        return Metadata.read(described)
 
     @cached_property
     def scopes(self) -> list[str]:
