@@ -5,7 +5,7 @@ TS = clients/typescript
 # Many tests start a new Python. Without cached bytecode, each would compile every import again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo check test interop peers node-peers explore chaos bench lint lint-typescript lock
+.PHONY: demo check test slow interop peers node-peers explore chaos bench lint lint-typescript lock
 
 demo: .venv-demo/ready
 	rm -rf keys/demo
@@ -16,9 +16,14 @@ check: lint
 	.venv/bin/pytest -n 2 -m 'not (slow or interop or postgresql)' \
 		tests/promises tests/protocol tests/release $(TEST_ARGS)
 
-# Every test belongs to exactly one of `test` and `interop`. A test skips if a program is missing.
+# Every test belongs to exactly one of `test`, `slow` and `interop`, and CI runs all three.
+# A test skips if a program that it needs is missing.
 test: .venv/ready
-	.venv/bin/pytest -n 3 -m 'not interop' $(TEST_ARGS)
+	.venv/bin/pytest -n 3 -m 'not (slow or interop)' $(TEST_ARGS)
+
+# These start processes, wait for real deadlines, or repeat a race or a mutation many times.
+slow: .venv/ready
+	.venv/bin/pytest -n 3 -m 'slow and not interop' $(TEST_ARGS)
 
 # Needs Chromium, nginx, Node, PostgreSQL and git's history. Keeping each file in one process
 # builds its virtualenv, or starts its browser, only once.

@@ -16,8 +16,6 @@ from sayso.storage import chain, sealing, verifying
 from tests.support.threads import at_once
 from tests.support.wire import ok, problem
 
-pytestmark = pytest.mark.slow
-
 TABLES = {"server": "audit", "api": "sayso_audit"}
 
 

@@ -20,8 +20,6 @@ from tests.support.interceptors import unreachable
 from tests.support.receipts import pin, signed_anew, written
 from tests.support.wire import ok, part_of, problem, sign
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def large(world, agent):

@@ -2,11 +2,14 @@
 
 import asyncio
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from unittest.mock import patch
 
 import httpx
 
 from authz_server import config as configuration
 from authz_server.server import Server
+from authz_server.store import database
 from authz_server.store import tables as server_tables
 from consent_ui.app import create_app
 from resource_api import app as distributor
@@ -16,6 +19,17 @@ from sayso.oauth_client import client_options
 from tests.support import configs, replica
 from tests.support.clock import Clock
 from tests.support.ports import free_ports
+
+# A new engine would compile each statement again. A server that stops closes its connections.
+_same_engine = cache(database.blocking_engine)
+_DELETES = {
+    part: [f"DELETE FROM {it.name}" for each in owners for it in reversed(each.sorted_tables)]
+    for part, owners in {
+        "server": [server_tables.metadata],
+        "api": [guard_tables.metadata, tables.metadata],
+        "supplier": [ledger.metadata],
+    }.items()
+}
 
 
 class Parts(ExitStack):
@@ -39,15 +53,10 @@ class Parts(ExitStack):
         self.callback(self._stop_api)
 
     def _empty_tables(self):
-        owners = {
-            "server": [server_tables.metadata],
-            "api": [guard_tables.metadata, tables.metadata],
-            "supplier": [ledger.metadata],
-        }
-        for part, each in owners.items():
+        for part, deletes in _DELETES.items():
             with self.engines[part].begin() as db:
-                for table in (t for metadata in each for t in reversed(metadata.sorted_tables)):
-                    db.exec_driver_sql(f"DELETE FROM {table.name}")
+                for each in deletes:
+                    db.exec_driver_sql(each)
         with self.engines["api"].begin() as db:
             distributor.seed.seed_if_empty(db)
 
@@ -68,7 +77,8 @@ class Parts(ExitStack):
         self.config_file = configs.write(self.folder.path / "edited.toml", self.settings)
         self.config = configuration.load(self.config_file, self.environment)
         self._stop_server()
-        self.server = Server(self.config, self.clock)
+        with patch.object(database, "blocking_engine", _same_engine):
+            self.server = Server(self.config, self.clock)
         self.sites["server"].app = create_app(self.server)
 
     def _stop_server(self):
