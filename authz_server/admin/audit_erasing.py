@@ -1,7 +1,7 @@
 """Erasing the text of old revisions and audit rows, in a way that leaves the chain intact."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from sqlalchemy import Engine
@@ -31,11 +31,11 @@ def key_for(log: Log, source: str) -> SigningKey:
 
 
 def erase_at_server(config: Config, before: float) -> int:
-    def erase_revisions() -> int:
+    def erase_revisions(after: str) -> Sequence[str]:
         with _giving_way(), operator_transaction(config, time.time) as tx:
-            return retention.erase_batch(tx, before)
+            return retention.erase_batch(tx, before, after)
 
-    total = sum(iter(erase_revisions, 0))
+    total = _erase_in_batches(erase_revisions)
     engine = database.blocking_engine(config.database)
     try:
         _erase_audit_text(engine, tables.audit, config.signing_key, before)
@@ -45,12 +45,20 @@ def erase_at_server(config: Config, before: float) -> int:
 
 
 def erase_at_api(log: Log, key: SigningKey, before: float) -> int:
-    def erase_proposals() -> int:
+    def erase_proposals(after: str) -> Sequence[str]:
         with _giving_way(), log.engine.begin() as db:
-            return guard_retention.erase_batch(db, before)
+            return guard_retention.erase_batch(db, before, after)
 
-    total = sum(iter(erase_proposals, 0))
+    total = _erase_in_batches(erase_proposals)
     _erase_audit_text(log.engine, log.audit, key, before)
+    return total
+
+
+def _erase_in_batches(erase_after: Callable[[str], Sequence[str]]) -> int:
+    """Erase each batch from where the one before it ended, and return how many were erased."""
+    total, last = 0, ""
+    while erased := erase_after(last):
+        total, last = total + len(erased), erased[-1]
     return total
 
 

@@ -142,7 +142,7 @@ def test_only_a_request_for_changes_can_be_answered(world, agent):
     assert problem(agent.revise({"id": denied, "revision": 1}, 20)) == (409, "proposal-closed")
     assert run(world, 5, "e").reason == "changes_requested"
     with sessionmaker(world.engines["api"]).begin() as session:
-        assert retention.erase_batch(session.connection(), world.clock() + 1) == 2
+        assert len(retention.erase_batch(session.connection(), world.clock() + 1)) == 2
     world.work(after=86400)
     stored = world.sql("api", "SELECT status FROM sayso_proposals WHERE id = :id", id=expired)
     assert stored[0]["status"] == "expired"

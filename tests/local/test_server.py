@@ -132,7 +132,7 @@ def test_a_key_stands_for_its_contents_for_good(world, ci):
     assert why(ci.states(key="job-7")) == (403, "access_denied", "claimed")
     ok(ci.report(action, exit_status=0))
     with world.operator() as tx:
-        assert retention.erase_batch(tx, world.clock() + 9 * HOUR) == 1
+        assert len(retention.erase_batch(tx, world.clock() + 9 * HOUR)) == 1
     world.work(after=400 * 24 * HOUR)
 
     repeat = ci.states(statement(note="Another try"), key="job-7")
@@ -238,7 +238,7 @@ def test_a_key_takes_its_correction_after_the_first_revision_was_erased(world, c
     world.person("ana").post(ci.pending(key="a"), "changes", comment="Less")
     world.clock.advance(9 * HOUR)
     with world.operator() as tx:
-        assert retention.erase_batch(tx, world.clock()) == 1
+        assert len(retention.erase_batch(tx, world.clock())) == 1
 
     second = ci.pending(statement("ls"), key="a")
 
@@ -345,7 +345,7 @@ def test_a_late_report_that_it_was_let_through_is_kept_and_can_be_erased(world, 
     assert ok(ci.report(action, "let_through")) == {"state": "unconfirmed"}
     assert error(ci.report(action)) == (409, "conflict")
     with world.operator() as tx:
-        assert retention.erase_batch(tx, world.clock() + 1) == 1
+        assert len(retention.erase_batch(tx, world.clock() + 1)) == 1
 
 
 def test_after_a_restore_a_key_that_was_open_never_runs(world, ci):

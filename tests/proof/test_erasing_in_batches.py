@@ -5,6 +5,7 @@ import tracemalloc
 import pytest
 
 from authz_server.approvals import retention
+from sayso.guard.core import retention as guard_retention
 from sayso.storage import sealing
 
 pytestmark = pytest.mark.both_databases
@@ -41,6 +42,22 @@ def test_the_log_verifies_between_the_batches_of_an_erasure(world, agent, monkey
     assert (with_text(), world.command("audit", "verify").exit_code) == (0, 0)
 
 
+def test_each_batch_goes_on_from_the_one_before_and_none_is_left_out(world, agent, monkeypatch):
+    world.clock.offset = -9 * 86400
+    for quantity in range(1, 6):
+        agent.pending(quantity)
+    world.work(after=2 * 86400)
+    for module in (retention, guard_retention):
+        monkeypatch.setattr(module, "BATCH", 2)
+    key = world.folder.path / "keys/distributor.jwk"
+
+    world.command("audit", "erase", "--yes", "--guard-key", key, "--older-than=1d")
+
+    for part, table in (("server", "revisions"), ("api", "sayso_revisions")):
+        rows = world.sql(part, f"SELECT document FROM {table}")
+        assert ["(erased)" in each["document"] for each in rows] == [True] * 5
+
+
 def test_a_batch_is_not_held_in_memory_at_once(world, agent):
     for quantity in range(1, 9):
         agent.pending(quantity)
@@ -54,4 +71,4 @@ def test_a_batch_is_not_held_in_memory_at_once(world, agent):
         finally:
             tracemalloc.stop()
 
-    assert erased == 8 and peak < 4 * 2**20
+    assert len(erased) == 8 and peak < 4 * 2**20
