@@ -18,6 +18,7 @@ from sqlalchemy import (
     Table,
     TextClause,
     TypeDecorator,
+    func,
     text,
 )
 
@@ -100,6 +101,9 @@ people = Table(
     Column("password_hash", String),
     Column("disabled", Boolean, nullable=False),
 )
+# These serve an auditor's search among many customers. SQLite is for fewer people.
+for _column in people.c["name", "provider_email"]:
+    Index(f"people_by_{_column.name}", func.lower(_column)).ddl_if(dialect="postgresql")
 
 roles = Table(
     "roles",

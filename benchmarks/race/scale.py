@@ -41,6 +41,9 @@ def fill(server, count):
     """Store copies of real rows over 100 days. One approval in a hundred is pending."""
     now = time.time()
 
+    def person(_, name):
+        return {"id": name, "username": "customer-" + name, "name": name}
+
     def approval(number, name):
         at = now - 3600 - number * (100 * 86400 / count)
         return dict.fromkeys(("id", "identifier", "fingerprint"), name) | {
@@ -53,7 +56,7 @@ def fill(server, count):
     engine = databases.adopters_engine(server.urls["server"])
     with engine.begin() as db:
         db.exec_driver_sql("SET LOCAL session_replication_role = replica")  # no foreign keys
-        copy_first_row(db, tables.people, count // 5, lambda _, it: {"id": it, "username": it})
+        copy_first_row(db, tables.people, count // 5, person)
         copy_first_row(db, tables.revisions, count, lambda _, it: {"fingerprint": it})
         copy_first_row(db, tables.approvals, count, approval)
         copy_first_row(db, tables.votes, count, lambda _, it: {"approval_id": it})

@@ -185,6 +185,9 @@ def _add_search() -> None:
         ("votes_by_person", "votes", "person_id approval_id", None),
     ):
         _create_index(name, table, columns, where)
+    if op.get_bind().dialect.name == "postgresql":
+        for column in ("name", "provider_email"):
+            op.create_index(f"people_by_{column}", "people", [sa.text(f"lower({column})")])
 
 
 def _create_index(
