@@ -16,6 +16,8 @@ from tests.support.interceptors import unreachable
 from tests.support.ports import free_ports
 from tests.support.wire import order_of
 
+pytestmark = pytest.mark.slow
+
 
 def complaint(world, agent):
     with pytest.raises(AgentError) as raised:

@@ -109,6 +109,7 @@ def test_the_endpoint_refuses_what_is_not_a_proven_request_of_its_own_origin(wor
         assert agent.api("POST", "/mcp", content=body, headers=accept).status_code in (400, 422)
 
 
+@pytest.mark.slow
 @revisions
 def test_the_bridge_drives_a_purchase_and_shows_the_model_no_secret(world, revision):
     arguments = ["-m", "sayso_cli", "mcp", "connect", "--wait", "1"]

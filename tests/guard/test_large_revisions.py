@@ -18,6 +18,8 @@ from tests.support import stock
 from tests.support.adopter import adopt
 from tests.support.wire import error, ok, order_of, part_of, problem, signed_by_the_api
 
+pytestmark = pytest.mark.slow
+
 KIB, MIB = 1024, 1024 * 1024
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 JSON = {"Content-Type": "application/json"}

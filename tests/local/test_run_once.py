@@ -10,6 +10,8 @@ from tests.support.interceptors import losing_replies, pausing, unreachable
 from tests.support.local import local_type
 from tests.support.threads import until
 
+pytestmark = pytest.mark.slow
+
 
 def states(world):
     return [row["state"] for row in world.sql("server", "SELECT state FROM approvals")]

@@ -11,7 +11,7 @@ import pytest
 
 from tests.promises.machine.moves import Machine
 
-pytestmark = pytest.mark.both_databases
+pytestmark = [pytest.mark.both_databases, pytest.mark.slow]
 
 FIRST_SEED = os.environ.get("SAYSO_TEST_SEED")
 RUNS = int(os.environ.get("SAYSO_TEST_RUNS", "1"))

@@ -27,6 +27,7 @@ def test_a_configuration_alone_gives_the_endpoints_and_the_pages(tmp_path):
         assert "Ana Torres" in http.get(invitation).raise_for_status().text
 
 
+@pytest.mark.slow
 def test_the_server_its_administration_and_the_gateway_import_no_command_line():
     program = """
         import importlib, pkgutil, sys
