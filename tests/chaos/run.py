@@ -18,7 +18,7 @@ from tests.chaos.patience import Patience
 from tests.chaos.summary import Summary
 from tests.support.wire import ok
 
-AT_A_TIME = 16  # jobs
+AT_A_TIME = 24  # jobs
 PROGRESS_EVERY = 30  # seconds
 
 
