@@ -19,6 +19,7 @@ from sayso.formats.revision import Revision
 from sayso.formats.strict_json import Object
 from sayso.ids import new_id
 
+_MAX_TYPE_QUOTED = 64  # characters
 _ATTESTED_FIELDS = {"type", "locations", "identifier", "revision", "fingerprint", "signed_revision"}
 
 
@@ -41,7 +42,8 @@ def read(
         action = request.config.types.get(entry["type"])
         resources = request.config.resources_for(client, entry["type"])
         if not action or not resources:
-            raise Invalid("The type is unknown, or not registered for this client.")
+            named = entry["type"][:_MAX_TYPE_QUOTED]
+            raise Invalid(f"The type {named!a} is unknown, or not registered for this client.")
         if "statement" in entry and not action.declared:
             raise Invalid("The type is not local, so its API must sign the revision.")
         if action.declared:

@@ -173,6 +173,7 @@ def test_whatever_is_wrong_exits_125_with_its_cause_and_asks_nobody(world, runs)
         "Cannot read no.env": runs.start("--env-file=no.env"),
         "Set SAYSO_ISSUER": runs.start("--env-file=data"),
         "type": runs.start("--type=purchase"),
+        "The type 'deplyo' is unknown": runs.start("--type=deplyo"),
         "larger than": runs.start("--show=big.txt"),
         "client": runs.start("--env-file=stranger.env"),
         "localhost": runs.start("--env-file=down.env"),
