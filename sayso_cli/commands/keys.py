@@ -70,7 +70,10 @@ def rotate(
         )
     elif activate:
         admin.activate(config, config_file(), force=force)
-        said = f"{RELOAD}. Five minutes later, when its tokens have expired, revoke the old key."
+        said = (
+            f"{RELOAD}. Five minutes later, revoke the old key. If you have connectors or local"
+            " types, first wait an hour, and let running commands end: their tokens last longer."
+        )
     else:
         files = admin.add_for_server(config_file())
         said = f"{RELOAD} to publish it. A minute later, run `sayso keys rotate --activate`."

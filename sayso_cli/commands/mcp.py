@@ -45,7 +45,8 @@ def mcp() -> None:
     type=options.Duration(at_most="40s"),
     default="10s",
     show_default=True,
-    help="How long a call waits for a decision before it answers that it is pending.",
+    help="How long a call waits for a decision before it answers that it is pending. "
+    "With 0, sayso_wait does not wait either.",
 )
 def connect(wait: int) -> None:
     """Serve a guarded API's tools to an MCP host, over standard input and output."""

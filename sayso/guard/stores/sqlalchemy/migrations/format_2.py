@@ -1,4 +1,4 @@
-"""The guard's second stored format. It only adds, so a running guard of the first goes on."""
+"""The guard's second stored format. It removes nothing that a running guard of the first uses."""
 
 import sqlalchemy as sa
 from alembic import op
