@@ -65,10 +65,13 @@ class _Person:
             if decision == "approve" and self._name == action.voters[-1]:
                 action.approved_at = time.time()
             answer = self._post(form.action, form.fields | {"decision": decision})
-            if answer.status_code != 409:
+            if answer.status_code == 409:
+                return
+            # After an outage, the page itself comes back if the decision is on record all the same.
+            if answer.status_code != 200:
                 assert answer.is_redirect, f"To {decision} was answered {answer.status_code}."
                 assert answer.headers["Location"].endswith(path), "The session was lost."
-                action.acknowledged.append((self._name, decision))
+            action.acknowledged.append((self._name, decision))
 
     def approve_together(self, actions, unticked):
         """Sign until the page offers no more. A lost answer or a new key wastes a signature."""
