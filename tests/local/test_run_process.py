@@ -10,11 +10,11 @@ import pytest
 from tests.support.ports import free_ports
 from tests.support.threads import until
 
+pytestmark = pytest.mark.slow
+
 # This prints each signal that it gets, until SIGALRM.
 LISTENER = """
 import os, signal, sys
-
-pytestmark = pytest.mark.slow
 heard = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGALRM}
 signal.pthread_sigmask(signal.SIG_BLOCK, heard)
 if sys.argv[1:]:
