@@ -19,7 +19,7 @@ from pydantic import AnyUrl, BaseModel
 
 from sayso.errors import Invalid
 from sayso.formats import exact_json, revision
-from sayso.formats.money import Money
+from sayso.formats.money import Money, decimal_text
 from sayso.formats.strict_json import Object
 
 MAX_DEPTH = revision.MAX_DEPTH - 2  # as for a gateway's arguments; it also ends a cycle
@@ -32,16 +32,11 @@ class Unshowable(Exception):
     """A value is of a kind that cannot be shown. Only the programmer can mend that."""
 
 
-def _decimal(value: Decimal) -> str:
-    """Write out the digits, because 1E+6 looks small, unless there would be no end to them."""
-    return f"{value:f}" if abs(value.adjusted()) < 100 else str(value)
-
-
 _WRITERS: dict[type, Callable[[Any], Any]] = {
     **dict.fromkeys((type(None), bool, int, float, str), lambda value: value),
     **dict.fromkeys((date, datetime, time), lambda value: value.isoformat()),
     **dict.fromkeys((timedelta, UUID), str),
-    Decimal: _decimal,
+    Decimal: decimal_text,
     Money: Money.to_json,
 }
 

@@ -7,6 +7,7 @@ from typing import Self
 
 from sayso.errors import Invalid
 
+_MAX_PLACES = 100
 _AMOUNT = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,18})?")
 _CURRENCY = re.compile(r"[A-Z]{3}")
 
@@ -19,7 +20,7 @@ class Money:
     currency: str
 
     def __post_init__(self) -> None:
-        if not isinstance(self.amount, Decimal) or not _is_amount(self.amount):
+        if not isinstance(self.amount, Decimal) or not _AMOUNT.fullmatch(decimal_text(self.amount)):
             raise Invalid("An amount is a Decimal with at most 18 digits each side of the point.")
         if not _CURRENCY.fullmatch(self.currency):
             raise Invalid("A currency is three capital letters, such as EUR.")
@@ -49,6 +50,9 @@ class Money:
         return f"{self.amount:,f} {self.currency}"
 
 
-def _is_amount(number: Decimal) -> bool:
-    # An agent's "1e999999999" is a Decimal too, and writing out its digits would take a gigabyte.
-    return abs(number.adjusted()) < 100 and bool(_AMOUNT.fullmatch(f"{number:f}"))
+def decimal_text(number: Decimal) -> str:
+    """Write a decimal's digits out, unless they begin far from its point. Then keep its exponent.
+
+    1E+6 looks small to a reader. But writing out an agent's 1e999999999 would take a gigabyte.
+    """
+    return f"{number:f}" if abs(number.adjusted()) < _MAX_PLACES else str(number)

@@ -10,11 +10,9 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from sayso.formats.display import Show, WrittenTitle
-from sayso.formats.money import Money
+from sayso.formats.money import Money, decimal_text
 from sayso.formats.problems import Problem
 from sayso.ids import digest
-
-_MAX_PLACES = 100  # a decimal that begins further from its point keeps its exponent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,8 +126,8 @@ def as_json(value: Any) -> Any:
             return value
         case Money():
             return value.to_json()
-        case Decimal():  # written out, an agent's 1e999999999 would take a gigabyte
-            return f"{value:f}" if abs(value.adjusted()) < _MAX_PLACES else str(value)
+        case Decimal():
+            return decimal_text(value)
         case date():
             return value.isoformat()
         case UUID():
