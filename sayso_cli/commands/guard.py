@@ -2,9 +2,7 @@
 
 import asyncio
 import getpass
-import signal
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeVar, get_args
@@ -13,6 +11,7 @@ import click
 
 from sayso.guard import Guard
 from sayso.guard.core.referrals import Resolution
+from sayso.stopping import until_signalled
 from sayso_cli import options, output
 from sayso_cli.guard_finder import find_guard
 
@@ -76,9 +75,7 @@ def work(once: bool) -> None:
         click.echo("Working. Ctrl-C stops it.")
         await it.work()
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's `&` leaves it ignored
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    with suppress(KeyboardInterrupt):
+    with until_signalled():
         _with_guard(Guard.work_once if once else work_until_stopped)
 
 

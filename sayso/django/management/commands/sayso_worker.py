@@ -1,8 +1,7 @@
 """`manage.py sayso_worker`."""
 
 import asyncio
-import signal
-from contextlib import suppress
+from contextlib import nullcontext
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
@@ -12,6 +11,7 @@ from sayso.django.loading import declared_guard
 from sayso.errors import ConfigError
 from sayso.formats.problems import Problem
 from sayso.guard.stores.stopwatch import Stalled
+from sayso.stopping import until_signalled
 from sayso.storage.failures import cause_of
 
 
@@ -22,12 +22,9 @@ class Command(BaseCommand):
         parser.add_argument("--once", action="store_true", help="Do what is due, and exit.")
 
     def handle(self, *_: object, once: bool, **__: Any) -> None:
-        if not once:
-            # A script's `&` leaves SIGINT ignored.
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         try:
-            with suppress(KeyboardInterrupt):
+            # With --once, `call_command` may run this in a thread, which can set no handler.
+            with nullcontext() if once else until_signalled():
                 asyncio.run(self._work(once))
         except (ConfigError, Problem) as fault:
             raise CommandError(str(fault)) from None
