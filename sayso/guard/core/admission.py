@@ -17,6 +17,7 @@ from sayso.guard.core.authentication import Credential
 from sayso.guard.core.declarations import Declaration
 from sayso.guard.core.hooks import Caller, Person, pseudonym
 from sayso.guard.core.http import HttpRequest
+from sayso.guard.core.places import replayed_proof
 from sayso.guard.core.runtime import Runtime
 from sayso.guard.core.transaction import Requester, Transaction
 from sayso.ids import digest
@@ -120,7 +121,7 @@ class Admission:
         """Spend the proof, and return the caller's account unless the breaker has stopped it."""
         proof, token = self.credential.proof, self.credential.token
         if proof and not tables.replays.spend(tx.db, proof.once):
-            raise Problem("invalid-dpop-proof", "The proof has been used before.")
+            raise replayed_proof()
         if not (person := pseudonym(self.caller.on_behalf_of)):
             person = self.audit_context.person_id = _person_of_proposal(tx, self.credential)
         account = digest(token.tenant, token.client_id, person)

@@ -41,7 +41,7 @@ class Places:
         connections, and would be admitted if that transaction rolled back.
         """
         if (key := proof.once.key) in self._proofs_in_use:
-            raise Problem("invalid-dpop-proof", "The proof has been used before.")
+            raise replayed_proof()
         self._proofs_in_use.add(key)
         try:
             yield
@@ -83,6 +83,10 @@ class _Queue:
                 yield
         except NoPlace as why:
             raise Problem("overloaded", str(why)) from None
+
+
+def replayed_proof() -> Problem:
+    return Problem("invalid-dpop-proof", "The proof has been used before.")
 
 
 @contextmanager
