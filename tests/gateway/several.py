@@ -74,7 +74,7 @@ class Several(ExitStack):
 
     def load(self, upstreams):
         top = {"issuer": self.world.issuer, "url": self.world.resource, "key": self.key}
-        top["database"] = self.world.urls["api"]
+        top |= {"database": self.world.urls["api"], "contact": "the platform team"}
         self.file.write_text(tomlkit.dumps(top | {"upstreams": upstreams}))
         return config.load(self.file)
 

@@ -48,7 +48,9 @@ def test_an_upstream_that_is_down_hung_or_changed_holds_up_no_other(several, wor
             until(lambda: len(hung.calls) == 2)
             third = agent.api("POST", "/tools/hung_read", json={})
             assert "Too many calls are waiting for hung" in third.json()["detail"]
-            assert problem_in(host.call("down_read", {})) == "upstream-failed"
+            failed = host.call("down_read", {})
+            assert problem_in(failed) == "upstream-failed"
+            assert "contact the platform team" in text_of(failed)
             assert "changed upstream" in text_of(host.call("changed_read", {}))
             assert text_of(host.call("well_read", {})) == "done"
             pending = several.approve(host.call("well_write", {"text": "hi"}))

@@ -188,7 +188,7 @@ def problem_answer(runtime: Runtime, http: HttpRequest, problem: Problem) -> Ans
         headers["Retry-After"] = str(body.get("retry_after", 1))
     if value := challenge(runtime, http, problem):
         headers["WWW-Authenticate"] = value
-    if (contact := runtime.options.contact) and problem.kind.status in (429, 500, 503, 504):
+    if (contact := runtime.options.contact) and problem.kind.status in (429, 500, 502, 503, 504):
         body |= {"contact": contact, "detail": f"{problem} If it cannot wait, contact {contact}."}
     answer = json_answer(body, problem.kind.status, headers)
     answer.media_type = "application/problem+json"
