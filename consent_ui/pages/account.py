@@ -1,11 +1,13 @@
 """The account page: a person's passkeys, sessions, connections and devices with notifications."""
 
 from collections.abc import Callable
+from urllib.parse import urlencode
 
 from starlette.responses import Response
 
 from authz_server.approvals import disconnecting, fatigue
 from authz_server.directory import connections, passkeys, push_subscriptions, sessions
+from authz_server.directory.connections import Connection
 from authz_server.directory.sessions import Session
 from authz_server.errors import OAuthError
 from authz_server.store.transaction import Transaction
@@ -28,6 +30,7 @@ async def show(request: PageRequest, refusal: OAuthError | None = None) -> Respo
             "subscribed_here": next(held_here, None),
             "connections": connections.list_for(tx, person.id),
             "connections_paused_until": paused_until,
+            "just_disconnected": _own_ended_connection(tx, person.id, request.query.get("ended")),
         }
 
     return request.render(
@@ -67,7 +70,8 @@ async def change(request: PageRequest) -> Response:
         if "connection" in form:
             _end_connection(tx, person_id, form["connection"])
 
-    return await change_or_show_refusal(request, change_own, then="/account")
+    ended = "?" + urlencode({"ended": form["connection"]}) if "connection" in form else ""
+    return await change_or_show_refusal(request, change_own, then=f"/account{ended}")
 
 
 async def change_or_show_refusal(
@@ -87,6 +91,14 @@ def _end_connection(tx: Transaction, person_id: str, unverified_id: str) -> None
     """End the connection if it is this person's. One that has gone already is as they wish."""
     if unverified_id in connections.ids_not_ended(tx, person_id):
         disconnecting.end_and_revoke(tx, unverified_id, "person")
+
+
+def _own_ended_connection(
+    tx: Transaction, person_id: str, unverified_id: str | None
+) -> Connection | None:
+    """Return the connection only if it is theirs and has ended, so that no link can claim that."""
+    found = connections.find(tx, unverified_id) if unverified_id else None
+    return found if found and found.person_id == person_id and found.ended_at else None
 
 
 def _check_another_remains(tx: Transaction, person_id: str, passkey_id: str) -> None:

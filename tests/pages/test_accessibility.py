@@ -82,6 +82,10 @@ def connecting_tour(world, page):
     }.items():
         page.goto(uri)
         yield name
+    page.goto(f"{world.issuer}/consent/account")
+    with page.expect_navigation():
+        page.click("button[name=connection]")
+    yield "disconnected"
 
 
 def deciding_tour(world, agent, page):

@@ -143,13 +143,26 @@ def test_a_person_sees_and_ends_their_own_connections_only(world, host):
         browser = world.person(username)
         page = browser.http.get(account)
         form = {"csrf_token": forms_on(page)[-1].fields["csrf_token"]}
-        browser.http.post(account, data=form | {"connection": host.connection_id})
-        return words_on(page)
+        after = browser.http.post(account, data=form | {"connection": host.connection_id})
+        return words_on(page) + words_on(after)
 
     assert "Editor" not in disconnect("ana") and host.introspected()["active"]
-    assert "Editor (editor.example) Ordering system Connected" in disconnect("bruno")
+    seen = disconnect("bruno")
+    assert "Editor (editor.example) Ordering system Connected" in seen
+    assert "Disconnected: Editor (editor.example)" in seen
     assert not host.introspected()["active"]
     assert executor.standing(purchase) == ("revoked", "connection")
+    assert "Editor" not in disconnect("ana")
+
+
+@pytest.mark.both_databases
+def test_a_link_cannot_say_that_an_open_connection_has_ended(world, host):
+    account = f"{world.issuer}/consent/account"
+
+    for named in (host.connect("bruno").connection_id, "\0", "é" * 500):
+        page = world.person("bruno").http.get(account, params={"ended": named})
+
+        assert page.status_code < 500 and "Disconnected" not in words_on(page)
 
 
 def test_without_connectors_there_is_no_such_page(world):
