@@ -40,10 +40,12 @@ def listing(config: Config, limit: int, **wanted: str | None) -> list[Object]:
         ).all()
         chains = [row for row in found if row.steps and row.state == ApprovalState.PENDING]
         steps = _open_steps(tx, chains)
+        has_changes = any(row.changes_requested for row in found)
         return [
             {
                 "id": row.id,
                 "state": row.state,
+                **({"changes_requested": bool(row.changes_requested)} if has_changes else {}),
                 **({"step": steps.get(row.id)} if chains else {}),
                 "asked_at": datetime.fromtimestamp(row.created_at, UTC),
                 "client": row.client_id,

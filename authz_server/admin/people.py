@@ -141,10 +141,12 @@ def set_disabled(config: Config, username: str, disabled: bool) -> Person:
         return person
 
 
-def reset(config: Config, username: str) -> tuple[int, str]:
+def reset(config: Config, username: str, *, warn: Warn) -> tuple[int, str]:
     """Reset the person's credentials, and return the number of voided votes and an invitation."""
     with transaction(config) as tx:
-        person = choosing.named(tx, username)
+        person = _not_erased(_locked(tx, username))
+        if person.disabled:
+            warn(f"{person.username} is disabled, so the invitation works once you enable them")
         return resetting.reset_and_revoke(tx, person.id), enrolling.invite(tx, person.id)
 
 

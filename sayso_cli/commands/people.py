@@ -189,7 +189,7 @@ def enable(config: Config, username: str, as_json: bool) -> None:
 @with_config
 def reset(config: Config, username: str, as_json: bool) -> None:
     """End a person's passkeys, password, sessions and unclaimed votes, and invite them again."""
-    voided, link = admin.reset(config, _chosen(config, username))
+    voided, link = admin.reset(config, _chosen(config, username), warn=output.warn)
     said = f"Ended their passkeys, sessions and {voided} unclaimed vote(s).\n{link}\n{_LINK_ADVICE}"
     output.show(said, {"votes_voided": voided, "invitation": link}, as_json=as_json)
 

@@ -156,6 +156,35 @@ def test_a_reset_ends_passkeys_sessions_and_unclaimed_votes(world, agent):
     assert "Your passkey is ready" in world.visitor("ana").enrol(reset["invitation"]).text
 
 
+def test_the_invitation_of_a_person_who_is_reset_while_disabled_works_once_they_are_enabled(world):
+    world.command("people", "disable", "ana")
+
+    reset = world.command("people", "reset", "ana", "--json")
+    world.command("people", "enable", "ana")
+
+    assert "works once you enable them" in reset.stderr
+    assert "Your passkey is ready" in world.visitor("ana").enrol(said(reset)["invitation"]).text
+
+
+def test_an_erased_person_cannot_be_reset(world):
+    ana = said(world.command("people", "list", "--json"))[0]["id"]
+    world.command("people", "erase", ana, "--yes")
+
+    assert "has been erased" in world.command("people", "reset", ana).output
+    assert world.sql("server", "SELECT * FROM invitations") == []
+
+
+def test_the_list_of_approvals_tells_a_request_for_changes_from_a_denial(world, agent):
+    world.person("ana").post(agent.pending(1), "deny")
+    assert "CHANGES" not in world.command("approvals", "list").stdout
+    world.clock.advance(1)
+    world.person("ana").post(agent.pending(2), "changes", comment="Make it 20")
+
+    listed = said(world.command("approvals", "list", "--state", "denied", "--json"))
+
+    assert [each["changes_requested"] for each in listed] == [True, False]
+
+
 @pytest.mark.parametrize("change", [["disable"], ["roles", "--remove", "purchasing"]], ids=str)
 def test_a_vote_stops_counting_when_its_voter_is_disabled_or_loses_the_role(world, agent, change):
     purchase = agent.redeemed()
