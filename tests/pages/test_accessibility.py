@@ -180,5 +180,5 @@ def test_axe_finds_no_violation(world, agent, new_page, viewport, theme):
         found[name] = [(each["id"], each["nodes"][0]["html"]) for each in violations]
         assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"]
 
-    assert len(found) == 34 + len(SHORT_SAMPLES)
+    assert len(found) == 35 + len(SHORT_SAMPLES)
     assert {name: faults for name, faults in found.items() if faults} == {}
