@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from django.conf import settings
 from django.core.checks import CheckMessage, Error, Warning
 from django.db import router
 from django.urls import Resolver404, resolve
@@ -45,6 +46,8 @@ def _check_routers() -> None:
 
 def _check_urls() -> None:
     """Warn, and no more, because a proxy may change the path on the way."""
+    if not getattr(settings, "ROOT_URLCONF", None):  # a worker's settings may serve no URL
+        return
     resource = declared_guard().resource
     prefix = urls.path_of(resource)
     with suppress(Resolver404):

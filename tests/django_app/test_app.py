@@ -208,7 +208,7 @@ def test_a_check_names_each_wrong_set_up(world, setting, monkeypatch):
             return " ".join(f"{it.id} {it.msg}" for it in checks.run_checks(tags=["sayso"]))
 
     postgresql = {"ENGINE": "django.db.backends.postgresql"}
-    assert found() == ""
+    assert found() == found(ROOT_URLCONF=None) == ""
     for wrong, said in [
         ({"SAYSO": []}, "E001 The setting SAYSO must be a dict"),
         ({"values": {"worker": True}}, "E001 SAYSO has no key 'worker'"),
