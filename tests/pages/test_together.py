@@ -8,7 +8,9 @@ from functools import partial
 import pytest
 
 from consent_ui import totals
+from consent_ui.signin import ceremonies, nonces
 from sayso import Money
+from sayso.formats import votes
 from sayso.guard import Draft
 from sayso_cli.testing.stand_in import forms_on
 from tests.support import configs
@@ -270,3 +272,26 @@ def test_two_batches_end_the_same_runs_of_denials_without_a_deadlock(world, agen
         until(lambda: world.waiting_for_locks() == 2)
 
     assert all("You approved 2 of 2" in words_on(each.result()) for each in results)
+
+
+def test_a_key_that_is_activated_during_a_batch_leaves_its_signature_verifiable(
+    world, agent, monkeypatch
+):
+    world.restart_server(configs.small_purchases(together=True, method="passkey"))
+    ana, batch = enrolled(world, "ana"), batch_of(agent.pending(1), agent.pending(2))
+    verify = ceremonies.lock_passkey_and_verify
+
+    def verify_and_activate(*given):
+        signed = verify(*given)
+        monkeypatch.setattr(nonces, "_KEY_LABEL", "as under another signing key")
+        return signed
+
+    monkeypatch.setattr(ceremonies, "lock_passkey_and_verify", verify_and_activate)
+    ana.approve_together(batch)
+
+    for approval_id in batch:
+        url = f"{world.issuer}/consent/approvals/{approval_id}/receipt"
+        receipt = ana.browser.http.get(url).json()
+        evidence = receipt["votes"][0]["passkey"]
+        vote = votes.subject(approval_id, receipt["fingerprint"], "approve")
+        assert votes.is_signed(evidence, vote, world.issuer, [evidence["public_key"]])
