@@ -8,7 +8,11 @@ from authz_server.directory import clients, invitations, people
 from authz_server.store.transaction import Transaction
 from sayso.ids import new_secret
 from sayso.storage.audit import AuditContext
-from sayso_cli.main import main
+from sayso_cli.main import COMMANDS, main
+
+# A command is imported at its first use, and would keep any limit that a test had patched by then.
+for name in COMMANDS:
+    main.get_command(None, name)
 
 
 class Operator:
