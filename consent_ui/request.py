@@ -10,7 +10,6 @@ from babel import Locale
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from authz_server.config import Config
 from authz_server.directory import known_browsers, push_subscriptions, sessions
 from authz_server.directory.sessions import Authentication, Session
 from authz_server.errors import OAuthError, refusing_as
@@ -83,6 +82,9 @@ class PageRequest:
     is_sent_cookies: bool = True
 
     def __post_init__(self) -> None:
+        # A reload must not change the signing key between two values that are derived from it.
+        # What is allowed is decided by `tx.config`, which is the newest.
+        self.config = self.server.config
         self.audit_context = AuditContext(
             web.request_id(self.http), address=web.address_of(self.http)
         )
@@ -102,10 +104,6 @@ class PageRequest:
         else:
             party = anonymous(web.address_of(self.http))
         self.requester = Requester(party, web.departure_of(self.http))
-
-    @property
-    def config(self) -> Config:
-        return self.server.config
 
     def cookie(self, name: str) -> str:
         return self.http.cookies.get(self._cookie_name(name), "")

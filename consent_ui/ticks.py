@@ -67,17 +67,14 @@ def are_own(request: PageRequest, person: Person) -> bool:
     return hmac.compare_digest(sent.encode(), tag(request.config, person).encode())
 
 
-def subject(ticked: Ticks, salt_of: Mapping[str, str]) -> Object:
+def subject(request: PageRequest, ticked: Ticks) -> Object:
     """Return what a passkey signs to approve these revisions."""
     return votes.batch_subject(
-        votes.entry(approval_id, shown.fingerprint, salt_of[approval_id])
+        votes.entry(approval_id, shown.fingerprint, salt(request, approval_id))
         for approval_id, shown in ticked.items()
     )
 
 
-def salts(request: PageRequest, ticked: Ticks) -> dict[str, str]:
-    """Return each approval's salt. They are derived, so that issuing a challenge stores nothing.
-
-    Call this once in a request. A reload may change the signing key, and with it the salts.
-    """
-    return {approval_id: nonces.derive(request, "salt", approval_id) for approval_id in ticked}
+def salt(request: PageRequest, approval_id: str) -> str:
+    """Return an approval's salt. It is derived, so that issuing a challenge stores nothing."""
+    return nonces.derive(request, "salt", approval_id)

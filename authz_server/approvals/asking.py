@@ -219,7 +219,8 @@ def _requester_key(tx: Transaction, revision: Revision, requester: Person | None
 def _draft(tx: Transaction, asked: Ask, requester: Person | None) -> Approval:
     """Build the approval that the policy calls for, without storing it."""
     revision = asked.revision
-    policy = tx.config.policies[revision.type]
+    if not (policy := tx.config.policies.get(revision.type)):  # a reload came after the first check
+        raise by_policy("The type has just been removed from sayso.toml.")
     tx.audit_context.policy_version = policy.version
     try:
         rule = policy.rule_for(revision.summary)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from starlette.requests import Request
 
-from authz_server.config import Client, Config, Grant, Resource
+from authz_server.config import Client, Grant, Resource
 from authz_server.directory import clients
 from authz_server.errors import OAuthError, refusing_as
 from authz_server.oauth.client_auth import Caller, FormRequest, invalid_client
@@ -47,6 +47,8 @@ class OAuthRequest:
     _unspent: list[tuple[SingleUse, OAuthError]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        # All checks before a transaction read one sayso.toml, even if it is reloaded between them.
+        self.config = self.server.config
         if self.caller.is_public:  # it is audited as a stranger, until it shows a code or token
             return
         self.audit_context.client_id = self.caller.id
@@ -58,10 +60,6 @@ class OAuthRequest:
                 self.form_request, "The client assertion has been used before."
             )
             self.spend_once(self.form_request.assertion, replayed)
-
-    @property
-    def config(self) -> Config:
-        return self.server.config
 
     @property
     def form(self) -> Mapping[str, str]:

@@ -16,7 +16,6 @@ from consent_ui.destination import Destination
 from consent_ui.pages import together as page
 from consent_ui.request import OutOfDateForm, PageRequest, SignedOut
 from consent_ui.signin import ceremonies
-from sayso.formats.strict_json import Object
 
 
 async def approve(request: PageRequest) -> Response:
@@ -41,8 +40,7 @@ def _vote_on_each(
     request: PageRequest, ticked: ticks.Ticks, tx: Transaction, session: Session
 ) -> None:
     """Cast the votes. The locks are on the person, the passkey and the approvals, in that order."""
-    salts = ticks.salts(request, ticked)
-    assurance = _assurance(request, ticks.subject(ticked, salts), tx, session)
+    assurance = _assurance(request, ticked, tx, session)
     batch = together.lock_and_view(tx, session.person, ticked)
     if batch.beyond_limit:
         description = "Those requests are larger than 1 MiB in all. Nothing was decided."
@@ -51,7 +49,7 @@ def _vote_on_each(
         tx.audit_unless_repeated("consent", "not_found", f"{batch.unknown} of a batch")
     # Approving locks a run of denials, so all batches take those in one order.
     for approval in sorted((it.approval for it in batch.views), key=fatigue.lock_order):
-        own = _with_salt(assurance, salts[approval.id])
+        own = _with_salt(assurance, ticks.salt(request, approval.id))
         fingerprint, step = ticked[approval.id]
         ballot = Ballot(
             session.person, own, approval.id, fingerprint, "approve", None, step, len(ticked)
@@ -60,11 +58,12 @@ def _vote_on_each(
 
 
 def _assurance(
-    request: PageRequest, subject: Object, tx: Transaction, session: Session
+    request: PageRequest, ticked: ticks.Ticks, tx: Transaction, session: Session
 ) -> Assurance:
     if "credential" not in request.form:
         how = session.authentication
         return Assurance("session", how.amr, session.signed_in_at, how.passkey_id)
+    subject = ticks.subject(request, ticked)
     signed = ceremonies.lock_passkey_and_verify(tx, request, subject, session.person)
     return Assurance("passkey", "pop", int(tx.now), signed.passkey.id, signed.evidence)
 

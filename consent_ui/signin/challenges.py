@@ -25,8 +25,7 @@ async def challenge(request: PageRequest) -> Response:
             about = (form.get(name, "") for name in ("approval_id", "fingerprint", "decision"))
             options = await _options_for_own_passkeys(request, votes.subject(*about))
         case "together":
-            ticked = ticks.read(form)
-            subject = ticks.subject(ticked, ticks.salts(request, ticked))
+            subject = ticks.subject(request, ticks.read(form))
             options = await _options_for_own_passkeys(request, subject)
         case "enrol":
             options = await _options_for_invitee(request, form.get("invitation", ""))

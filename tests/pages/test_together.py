@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from consent_ui import totals
-from consent_ui.signin import ceremonies, nonces
+from consent_ui.signin import ceremonies
 from sayso import Money
 from sayso.formats import votes
 from sayso.guard import Draft
@@ -280,10 +280,11 @@ def test_a_key_that_is_activated_during_a_batch_leaves_its_signature_verifiable(
     world.restart_server(configs.small_purchases(together=True, method="passkey"))
     ana, batch = enrolled(world, "ana"), batch_of(agent.pending(1), agent.pending(2))
     verify = ceremonies.lock_passkey_and_verify
+    world.folder.key("next")
 
     def verify_and_activate(*given):
         signed = verify(*given)
-        monkeypatch.setattr(nonces, "_KEY_LABEL", "as under another signing key")
+        world.reload_server(signing_keys=["keys/next.jwk", "keys/server.jwk"])
         return signed
 
     monkeypatch.setattr(ceremonies, "lock_passkey_and_verify", verify_and_activate)

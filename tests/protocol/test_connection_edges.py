@@ -4,12 +4,11 @@ import hashlib
 
 import pytest
 
-from authz_server import config as configuration
 from authz_server.directory import connections
 from tests.protocol.test_authorization import is_shown
 from tests.protocol.test_connector_tokens import endings
 from tests.protocol.test_host_documents import Publisher, signing
-from tests.support import configs, connectors
+from tests.support import connectors
 from tests.support.connected import Executor
 from tests.support.connectors import EXECUTOR, HOST, REDIRECT_URI, Host
 from tests.support.wire import error, new_key, ok
@@ -89,7 +88,6 @@ def test_disabling_the_host_or_the_executor_stops_a_claim(world, host, client_id
 
 @pytest.mark.parametrize("lost", ["role", "redirect host"])
 def test_what_is_lost_while_the_document_is_fetched_connects_nothing(world, publisher, lost):
-    changed = configs.merged(world.settings, connectors.settings(redirect_hosts=["localhost"]))
     host, document = Host(world, publisher.url), publisher.answers["/client.json"]
     page = host.open()
     world.clock.advance(60)  # so that the answer fetches the document again
@@ -98,8 +96,7 @@ def test_what_is_lost_while_the_document_is_fetched_connects_nothing(world, publ
         if lost == "role":
             world.set_roles("ana")
         else:
-            config = configuration.check(changed, world.config_file, world.environment)
-            world.server.reconfigure(config)
+            world.reload_server(connectors.settings(redirect_hosts=["localhost"]))
         await document(*exchange)
 
     publisher.answers["/client.json"] = after_the_loss

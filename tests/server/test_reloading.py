@@ -8,9 +8,11 @@ from authz_server import config as configuration
 from authz_server.approvals import asking, lifecycle
 from authz_server.server import Server
 from consent_ui.app import create_app
+from sayso.formats import local
 from tests.support import configs, connectors
 from tests.support.configs import API_LOSES_PURCHASES, small_purchases
-from tests.support.wire import error, ok
+from tests.support.local import LocalClient, local_type
+from tests.support.wire import ABSENT, error, ok
 
 UNAVAILABLE = (503, "temporarily_unavailable")
 
@@ -113,7 +115,7 @@ def test_a_rollback_takes_effect_once_the_newer_file_is_out_of_use(world, agent)
     world.run(world.server.sweep())
     assert votes_needed(world) == [2]  # it never read its file again, so nobody has rolled back
 
-    world.server.reconfigure(config_with(world, {}))
+    world.reload_server()
     world.run(world.server.sweep())
 
     assert votes_needed(world) == [1]
@@ -121,11 +123,10 @@ def test_a_rollback_takes_effect_once_the_newer_file_is_out_of_use(world, agent)
 
 @pytest.mark.both_databases
 def test_an_approval_opened_during_a_reload_comes_under_the_new_policy(world, agent, monkeypatch):
-    proposal, stricter = ok(agent.propose(), 201), config_with(world, small_purchases(count=2))
-    lock_and_load = asking.lock_and_load
+    proposal, lock_and_load = ok(agent.propose(), 201), asking.lock_and_load
 
     def reload_first(tx, revision):
-        world.server.reconfigure(stricter)
+        world.reload_server(small_purchases(count=2))
         return lock_and_load(tx, revision)
 
     monkeypatch.setattr(asking, "lock_and_load", reload_first)
@@ -135,19 +136,34 @@ def test_an_approval_opened_during_a_reload_comes_under_the_new_policy(world, ag
     assert votes_needed(world) == [2]
 
 
+def test_a_type_that_a_reload_removes_during_an_ask_is_refused(world, monkeypatch):
+    world.restart_server(local_type("deploy"))
+    read = local.Details.read
+
+    def reload_first(entry):
+        world.reload_server(types={"deploy": ABSENT}, **configs.restock_agent(types=ABSENT))
+        return read(entry)
+
+    monkeypatch.setattr(local.Details, "read", reload_first)
+    answer = LocalClient(world).states()
+
+    assert error(answer) == (403, "access_denied") and "has just been removed" in answer.text
+    assert world.prompts() == 0
+
+
 @pytest.mark.parametrize("interruption", ["reload", "failure"])
 def test_a_policy_that_one_sweep_missed_is_applied_by_the_next(
     world, agent, monkeypatch, interruption
 ):
     agent.pending()
-    stricter = config_with(world, small_purchases(count=2))
+    stricter = small_purchases(count=2)
 
     def interrupted(tx, **_):
-        world.server.reconfigure(stricter) if interruption == "reload" else 1 / 0
+        world.reload_server(stricter) if interruption == "reload" else 1 / 0
         return 0
 
     if interruption == "failure":
-        world.server.reconfigure(stricter)
+        world.reload_server(stricter)
     with monkeypatch.context() as patch, suppress(ZeroDivisionError):
         patch.setattr(lifecycle, "expire_or_revoke_batch", interrupted)
         world.run(world.server.sweep())

@@ -73,13 +73,21 @@ class Parts(ExitStack):
 
         `tests.support.configs` says how a change is written.
         """
-        self.settings = configs.merged(self.settings, *changes, top_level)
-        self.config_file = configs.write(self.folder.path / "edited.toml", self.settings)
-        self.config = configuration.load(self.config_file, self.environment)
+        self._edit_config(*changes, top_level)
         self._stop_server()
         with patch.object(database, "blocking_engine", _same_engine):
             self.server = Server(self.config, self.clock)
         self.sites["server"].app = create_app(self.server)
+
+    def reload_server(self, *changes, **top_level):
+        """Give the running server changes to its sayso.toml, as SIGHUP does."""
+        self._edit_config(*changes, top_level)
+        self.server.reconfigure(self.config)
+
+    def _edit_config(self, *changes):
+        self.settings = configs.merged(self.settings, *changes)
+        self.config_file = configs.write(self.folder.path / "edited.toml", self.settings)
+        self.config = configuration.load(self.config_file, self.environment)
 
     def _stop_server(self):
         if self.server:
