@@ -51,6 +51,7 @@ class Parts(ExitStack):
         self.restart_api()
         self.callback(self._stop_server)
         self.callback(self._stop_api)
+        self.callback(lambda: self.run(stage.finish_requests()))
 
     def _empty_tables(self):
         for part, deletes in _DELETES.items():

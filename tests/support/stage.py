@@ -1,5 +1,6 @@
 """What lasts for a whole run of the tests."""
 
+import asyncio
 from contextlib import ExitStack
 
 from sqlalchemy.orm import Session
@@ -22,9 +23,12 @@ class Site:
         self.sockets = serving.listen(self.port)
         self.url = f"http://localhost:{self.port}"
         self.app = None
+        self.requests = set()  # the task of each one that is being served
 
     async def __call__(self, scope, receive, send):
         if scope["type"] == "http":
+            self.requests.add(task := asyncio.current_task())
+            task.add_done_callback(self.requests.discard)
             await (self.app or Response(status_code=502))(scope, receive, send)
 
 
@@ -39,6 +43,16 @@ class Stage(ExitStack):
         served = [(site, site.sockets) for site in self.sites.values()]
         self.loop = self.enter_context(serving.in_background(served))
         self._databases, self.ledgers = {}, {}
+
+    async def finish_requests(self):
+        """Let the requests that are being served end, and cancel those that a test left hanging.
+
+        A guard sends some reports after its answer, and the next test's server must not get them.
+        """
+        if running := [task for site in self.sites.values() for task in site.requests]:
+            _, hanging = await asyncio.wait(running, timeout=2)
+            for task in hanging:
+                task.cancel()
 
     def databases(self, url):
         """Return each part's URL and engine, and make the tables on first use."""
