@@ -6,10 +6,22 @@ import sys
 def main() -> None:
     if sys.argv[1:2] == ["hook"] and not {"-h", "--help"} & set(sys.argv[2:4]):
         _hook(sys.argv[2:])
-    else:
-        from sayso_cli.main import main as commands
+        return
+    if sys.argv[1:2] == ["run"]:
+        _load_run()
+    from sayso_cli.main import main as commands
 
-        commands()
+    commands()
+
+
+def _load_run() -> None:
+    from sayso_cli.run import DID_NOT_RUN
+
+    try:
+        import sayso_cli.commands.run  # noqa: F401
+    except Exception as failure:  # Python would exit with 1, which could be the command's status
+        print(f"sayso: Not started. Sayso cannot be loaded: {failure!r}", file=sys.stderr)
+        sys.exit(DID_NOT_RUN)
 
 
 def _hook(arguments: list[str]) -> None:

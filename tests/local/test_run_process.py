@@ -3,6 +3,7 @@
 import os
 import select
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -184,3 +185,12 @@ def test_whatever_is_wrong_exits_125_with_its_cause_and_asks_nobody(world, runs)
         assert cause in run.err
         assert "Traceback" not in run.err
     assert (runs.count(), world.prompts()) == (0, 0)
+
+
+def test_a_broken_installation_gives_no_status_that_could_be_the_commands(tmp_path):
+    (tmp_path / "httpx.py").write_text("(")
+    command = [sys.executable, "-m", "sayso_cli", "run", "--type=deploy", "--", "true"]
+
+    ran = subprocess.run(command, env={"PYTHONPATH": tmp_path}, capture_output=True, text=True)
+
+    assert ran.returncode == 125 and "SyntaxError" in ran.stderr
