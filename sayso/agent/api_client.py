@@ -14,7 +14,7 @@ from sayso import urls
 from sayso.agent import asking, pings, running
 from sayso.agent.asking import prefer_wait
 from sayso.agent.metadata import ActionDeclaration, Declaration, Metadata, ToolDeclaration
-from sayso.agent.outcome import AgentError, Offer, Outcome, cause_of
+from sayso.agent.outcome import SERVER_TOO_OLD, AgentError, Offer, Outcome, cause_of
 from sayso.agent.wire import Answer, Exchange, Wire
 from sayso.errors import ConfigError, Invalid
 from sayso.formats import access_token, connections, exact_json, paths, strict_json
@@ -282,7 +282,8 @@ class ApiClient:
         form = {"resource": self.resource, "seen": seen}
         answer = yield from self.wire.oauth(paths.DECISIONS, form, prefer_wait(wait))
         if answer.code == "not_found":
-            raise AgentError("The server is too old for an executor. Upgrade it.", reason="too-old")
+            detail = "The server is too old for an executor. Upgrade it."
+            raise AgentError(detail, reason=SERVER_TOO_OLD)
         return answer.read(Decisions)
 
     def _with_client_token(

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from sayso.agent.outcome import (
     CHANGES_REQUESTED,
+    KEY_REUSED,
     PROMPT_LIMIT,
     TOO_MANY_RUNNING,
     AgentError,
@@ -27,7 +28,7 @@ _CALLER_REFUSED = {
     "invalid_dpop_proof",
     "invalid-dpop-proof",
     "insufficient-scope",
-    "idempotency-key-reused",
+    KEY_REUSED,
     "sign-in-required",
     TOO_MANY_RUNNING,
     UNKNOWN_KEY,  # the server does not know the API's key, as in a rotation that is half done

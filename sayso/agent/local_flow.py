@@ -19,7 +19,7 @@ from typing import Any
 from sayso.agent import asking, local_outcome
 from sayso.agent.api_client import bound_token
 from sayso.agent.local_outcome import as_local
-from sayso.agent.outcome import AgentError, Outcome
+from sayso.agent.outcome import KEY_REUSED, SERVER_TOO_OLD, AgentError, Outcome
 from sayso.agent.wire import MAX_PAUSE, Answer, Exchange, Wire
 from sayso.errors import Invalid
 from sayso.formats import local, paths, revision, skew, strict_json
@@ -32,6 +32,13 @@ from sayso.ids import digest, new_secret
 MAX_ATTEMPTS = 3  # at a token, when one was issued and its answer was lost
 REPORT_FOR = 10.0  # seconds for which a report is retried
 BRIEFLY = 2.0  # the same, for a caller that is giving up
+
+# A guard refuses the same three things, and a program should need to know only one name for each.
+_NAMED_AS_BY_A_GUARD = {
+    "key_reused": KEY_REUSED,
+    "nothing_changed": "nothing-changed",
+    "already_corrected": "already-corrected",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -222,7 +229,8 @@ class LocalFlow:
             yield from self._wire.oauth(paths.REVOKE, {"token": request.auth_req_id})
         url = self._wire.credentials.issuer + paths.METADATA
         if revision.FORMATS_MEMBER not in (yield from self._wire.get(url, skew.SERVER)).expect_ok():
-            raise AgentError("The server is too old for local types. Upgrade it.", reason="too-old")
+            detail = "The server is too old for local types. Upgrade it."
+            raise AgentError(detail, reason=SERVER_TOO_OLD)
         if asked.ok:
             detail = f"The type {self._statement.type} needs `local = true` in sayso.toml."
             raise AgentError(detail, reason="invalid_authorization_details")
@@ -247,10 +255,11 @@ def _refused(answer: Answer) -> Outcome:
     """Return the outcome for a refusal of the work. Any other refusal raises `AgentError`."""
     if answer.code not in ("access_denied", "expired_token", "conflict"):
         raise answer.error()
-    if answer.body.get("reason") == "key_reused":  # the work that has this key may have run
-        raise AgentError(answer.detail, reason="key_reused", problem=answer.body)
     outcome = local_outcome.if_used(answer.body) or as_local(asking.refused(answer))
-    return replace(outcome, proposal_id=answer.body.get("proposal_id"))
+    reason = _NAMED_AS_BY_A_GUARD.get(str(outcome.reason), outcome.reason)
+    if reason == KEY_REUSED:  # the work that has this key may have run
+        raise AgentError(answer.detail, reason=KEY_REUSED, problem=answer.body)
+    return replace(outcome, reason=reason, proposal_id=answer.body.get("proposal_id"))
 
 
 def _with_request(outcome: Outcome, asked: Answer) -> Outcome:

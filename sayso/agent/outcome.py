@@ -19,6 +19,8 @@ PASSED = "passed"  # a gateway sent it with no approval
 RUNNING = "running"
 UNASKED = "unasked"  # its executor has yet to ask a person
 
+KEY_REUSED = "idempotency-key-reused"
+SERVER_TOO_OLD = "server-too-old"
 TOO_MANY_RUNNING = "too-many-running"
 
 RATE_WINDOW = 60  # seconds. A caller that must wait for longer has been stopped on purpose.
@@ -38,7 +40,7 @@ _HINT_MEMBERS = ("errors", "limit", "remaining")
 # to try again, so it is left out.
 _ADVICE_TO_KEEP = (
     *("insufficient-scope", "sign-in-required", "session-limit-reached", "shadow-mode"),
-    *("server-too-old", "terms-keep-changing", "internal-error"),
+    *(SERVER_TOO_OLD, "terms-keep-changing", "internal-error"),
     *("changes-not-requested", "already-corrected"),
 )
 _ADVICE_TO_RETRY = re.compile(r" (Try again|Ask again)\b[^.]*\.")

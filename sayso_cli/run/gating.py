@@ -9,7 +9,7 @@ from pathlib import Path
 from sayso.agent import Agent, AgentError, Outcome
 from sayso.agent.agent import internals_of
 from sayso.agent.local_flow import Approved, Claim, LocalFlow
-from sayso.agent.outcome import CHANGES_REQUESTED
+from sayso.agent.outcome import CHANGES_REQUESTED, KEY_REUSED
 from sayso.errors import ConfigError, Invalid
 from sayso.formats import local
 from sayso.terminal import printable
@@ -37,7 +37,7 @@ def run_once(job: Job, env_file: Path | None, key: str | None, wait: int, approv
         finally:
             signals.hold()
     except (_NotStarted, Invalid, ConfigError, AgentError, signals.Interrupted) as cause:
-        is_reused = isinstance(cause, AgentError) and cause.reason == "key_reused"
+        is_reused = isinstance(cause, AgentError) and cause.reason == KEY_REUSED
         _say(f"Not started. {cause}{_ABOUT_KEYS if is_reused else ''}")
         return DID_NOT_RUN
     except Exception:  # even a bug's exit status must not pass for the command's

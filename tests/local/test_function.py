@@ -109,7 +109,7 @@ def test_a_key_runs_once_for_good_and_only_with_its_first_arguments(world):
         send(["max"])
 
     assert (repeat.reason, repeat.is_repeat, len(sent)) == ("already_run", True, 1)
-    assert other.value.reason == "key_reused"
+    assert other.value.reason == "idempotency-key-reused"
 
 
 def test_a_call_that_was_sent_back_is_corrected_under_its_key(world):
