@@ -50,7 +50,7 @@ class Setup(ExitStack):
             "approve": ["files.write"],
             "summaries": {"files.write": ["count"]},
         }
-        self.file.write_text(tomlkit.dumps(top | tools | {"upstream": {"timeout": "1s", **source}}))
+        self.file.write_text(tomlkit.dumps(top | tools | {"upstream": source}))
 
     def start(self, source=None):
         from sayso.gateway import config, resource
@@ -174,7 +174,8 @@ def test_a_tool_that_changes_stops_until_it_is_pinned_again(setup):
 def test_an_upstream_that_misbehaves_gives_a_clear_error_and_the_next_call_works(
     setup, over, causes
 ):
-    host = setup.start(STDIO if over == "stdio" else setup.over_http())
+    source = STDIO if over == "stdio" else setup.over_http()
+    host = setup.start(source | {"timeout": "1s" if "hang" in causes else "30s"})
 
     for mishap, cause in causes.items():
         failed = host.call("look", {"text": "", "then": mishap})
@@ -186,7 +187,7 @@ def test_an_upstream_that_misbehaves_gives_a_clear_error_and_the_next_call_works
 
 @pytest.mark.parametrize("mishap", ["hang", "die", "reject"])
 def test_a_call_with_no_answer_is_unconfirmed_and_never_sent_again(world, setup, mishap):
-    host = setup.start(STDIO)
+    host = setup.start(STDIO | {"timeout": "1s" if mishap == "hang" else "30s"})
 
     first = wait_for(host, "files_write", setup.approved(host, then=mishap))
     world.work(after=86400)

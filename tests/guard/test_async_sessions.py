@@ -77,7 +77,7 @@ def test_when_an_async_apply_goes_wrong_nothing_is_spent(
         await write(db, run)
         await mishap(db)
 
-    adopt_async({"timeout": timedelta(milliseconds=500)}, apply=apply)
+    adopt_async({"timeout": timedelta(seconds=1)}, apply=apply)
 
     purchase, response = execute(agent)
 

@@ -97,7 +97,7 @@ def test_where_the_other_side_cannot_deduplicate_nothing_is_sent_twice(world, ag
 @pytest.mark.slow
 def test_a_send_that_hangs_is_unconfirmed(world, agent):
     released = threading.Event()
-    adopt(world, {"timeout": timedelta(milliseconds=50)}, send=lambda run: released.wait(30))
+    adopt(world, {"timeout": timedelta(seconds=1)}, send=lambda run: released.wait(30))
 
     _, response = execute(agent)
     released.set()

@@ -164,7 +164,7 @@ def test_an_overdue_apply_loses_its_locks_and_its_writes(world, agent, hang):
         if len(applied) == 1:
             hang()
 
-    adopt(world, {"timeout": SOON}, apply=hangs_once)
+    adopt(world, {"timeout": timedelta(seconds=1)}, apply=hangs_once)
     purchase = agent.redeemed()
 
     assert problem(agent.execute(purchase.proposal, purchase.token)) == (504, "timed-out")

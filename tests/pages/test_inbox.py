@@ -135,6 +135,7 @@ def test_a_card_has_quotations_and_minor_units_without_reading_the_revision(worl
 
 @pytest.mark.both_databases
 def test_both_lists_are_filtered_and_searched(world, agent):
+    world.clock.freeze()  # so that all is asked for on one day
     stock.add_bank(world)
     ours, theirs = agent.pending(1), world.client("other-agent").pending(2)
     payment = Purchase({}, ok(stock.ask_payment(agent)))

@@ -108,7 +108,8 @@ def test_every_refusal_of_an_agent_is_found_by_its_day_and_none_of_anyone_else(
     world, agent, monkeypatch
 ):
     monkeypatch.setattr("sayso.storage.repeats.ROWS_PER_KIND", 1)
-    world.clock.advance(-world.clock() % 86400)
+    # This is the start of a later day than that of a command's row, which has the real time.
+    world.clock.advance(-world.clock() % 86400 + 86400)
     guesser = stock.register(world, auth_method="client_secret_post")
     carla, denied, revoked, given_up = Auditor(world), *map(agent.pending, (1, 2, 3))
     world.person("ana").decide(denied.uri, "deny")

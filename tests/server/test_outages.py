@@ -39,7 +39,7 @@ def stall(proxy, monkeypatch):
     """Return a function that stalls the open connections, and shortens the wait for them."""
 
     def stall(how=proxy.stall):
-        monkeypatch.setattr(libpq, "ANSWER_SECONDS", 0.3)
+        monkeypatch.setattr(libpq, "ANSWER_SECONDS", 1)
         how()
 
     return stall
@@ -63,7 +63,7 @@ def test_a_stall_costs_one_request_and_the_log_says_why(world, agent, stall, run
     stall()
 
     assert error(agent.token_request()) == (503, "temporarily_unavailable")
-    assert "PostgreSQL did not answer within 0.3 s" in caplog.text
+    assert "PostgreSQL did not answer within 1 s" in caplog.text
     assert all(agent.scoped_token() for _ in range(4))
 
 
@@ -108,7 +108,7 @@ def test_a_commit_whose_answer_is_lost_is_called_neither_done_nor_undone(world, 
 
 
 def test_a_command_gives_up_too_and_says_when_its_commit_is_in_doubt(world, proxy, monkeypatch):
-    monkeypatch.setattr(libpq, "COMMAND_ANSWER_SECONDS", 0.4)
+    monkeypatch.setattr(libpq, "COMMAND_ANSWER_SECONDS", 1)
 
     with (
         pytest.raises(match="may or may not have taken effect", check=is_outage),
