@@ -17,7 +17,7 @@ from sqlalchemy import (
     insert,
 )
 
-from sayso.formats.strict_json import Object
+from sayso.formats.strict_json import UNSTORABLE, Object
 
 MAX_DETAIL = 1100
 
@@ -53,7 +53,9 @@ def entry(
     now: float, audit_context: AuditContext, event: str, outcome: str, detail: str | None
 ) -> Object:
     """Return an audit row, with the context as it is at this moment."""
-    said = {"at": now, "event": event, "outcome": outcome, "detail": detail and detail[:MAX_DETAIL]}
+    # A detail may quote a caller, who must not be able to keep the row from being stored.
+    storable = detail and UNSTORABLE.sub("\ufffd", detail[:MAX_DETAIL])
+    said = {"at": now, "event": event, "outcome": outcome, "detail": storable}
     return {name: getattr(audit_context, name) for name in _STORED} | said
 
 

@@ -201,3 +201,25 @@ def test_a_copy_of_a_proof_cannot_wait_for_its_request_to_roll_back(world, agent
 
     assert problem(send()) == (500, "internal-error")
     assert [problem(each) for each in copies] == [(401, "invalid-dpop-proof")]
+
+
+def test_a_request_whose_body_is_refused_spends_its_proof_and_counts_as_a_call(world, agent):
+    refused = agent.propose(supplier="s" * 2**21)
+    sent = {name: refused.request.headers[name] for name in ("Authorization", "DPoP")}
+
+    copy = world.http.post(refused.request.url, headers=sent, json={})
+
+    assert problem(refused) == (413, "request-too-large")
+    assert (problem(copy), calls_counted(world)) == ((401, "invalid-dpop-proof"), 1)
+
+
+def test_a_refusal_that_quotes_what_no_database_stores_is_audited(world, agent):
+    def refusing(*_):
+        raise Refuse("No \x00 here.")
+
+    adopt(world, describe=refusing)
+
+    refused = agent.propose()
+
+    [row] = until(lambda: world.audit("api", refused))
+    assert (row["outcome"], row["detail"]) == ("action-refused", "No \ufffd here.")

@@ -78,10 +78,16 @@ async def authenticate_and_admit(
     async with AsyncExitStack() as held:
         if credential.proof:
             held.enter_context(places.for_proof(credential.proof))
-        with holding_one_of(places.reading, party):
-            body = await http.read_body(
-                max_body_bytes, lambda: held.enter_async_context(places.for_large_body(party))
-            )
+        try:
+            with holding_one_of(places.reading, party):
+                body = await http.read_body(
+                    max_body_bytes, lambda: held.enter_async_context(places.for_large_body(party))
+                )
+        except Problem as refusal:
+            # A proof does not cover the body, so an unspent one would be good for another.
+            if refusal.name != "overloaded":  # which must not add to the load
+                await (await prepare(runtime, http, credential, audit_context)).admit()
+            raise
         held.enter_context(holding_one_of(places.at_work, party))
         admission = await prepare(runtime, http, credential, audit_context)
         if not in_first_transaction or body_limits.is_large(body):
