@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl
 import pytest
 
 from sayso.gateway.upstreams.openapi import request
-from sayso.gateway.upstreams.openapi.endpoint import Endpoint
+from sayso.gateway.upstreams.openapi.endpoint import URLENCODED, Endpoint
 from sayso.guard import Refuse
 from tests.gateway.http_api import listed, openapi, operation, parameter
 from tests.gateway.test_openapi_requests import BASE, built
@@ -92,3 +92,17 @@ def test_the_operators_cookie_supplies_only_a_cookie():
 
 def test_an_operation_with_a_header_that_http_cannot_carry_is_not_offered():
     assert not tool_for("/a", parameter("X-Note: a\r\nHost", "header")).operations
+
+
+def test_an_exploded_object_in_a_form_cannot_set_the_fields_beside_it():
+    body = {"properties": {"draft": {}, "meta": {"properties": {"tag": {}, "draft": {}}}}}
+    encoding = {"meta": {"style": "form", "explode": True}}
+    posting = operation("it", body=body, media=URLENCODED, encoding=encoding)
+    listing = listed(openapi({"/posts": {"post": posting}}))
+
+    form = request_of(listing, body={"draft": True, "meta": {"tag": "a"}})
+
+    assert form.read() == b"draft=true&tag=a"
+    for name in ("draft", "owner"):
+        with pytest.raises(Refuse, match="that it may have: tag"):
+            request_of(listing, body={"draft": True, "meta": {name: "x"}})

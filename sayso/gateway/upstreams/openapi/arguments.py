@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from sayso.formats.strict_json import Object
@@ -55,10 +55,11 @@ class Arguments:
         self._add(BODY, schema, body)
         if pinned.kind in ("json", "text"):
             return pinned
-        if any(map(_is_a_file, self._schemas.properties_of(schema).values())):
+        fields = self._schemas.properties_of(schema)
+        if any(map(_is_a_file, fields.values())):
             raise CannotOffer("It uploads a file, and arguments can only be JSON or text.")
         encodings = {
-            name: _encoding(each, "query")
+            name: self._with_members(_encoding(each, "query"), fields.get(name, {}), fields)
             for name, each in media.get("encoding", {}).items()
             if each.keys() & {"style", "explode"}
         }
@@ -102,15 +103,15 @@ class Arguments:
             schema = media.get("schema", {})
             encoding = Encoding(style="json") if "json" in media_type else encoding
         self._add(argument, schema, parameter)
+        written = self._with_members(encoding, schema, in_query).model_dump()
+        return Parameter(argument=argument, name=parameter["name"], place=place, **written)
+
+    def _with_members(self, encoding: Encoding, schema: Any, beside: Iterable[str]) -> Encoding:
+        """List an exploded object's members, but none that has the name of a field beside it."""
         members = self._schemas.properties_of(schema) if encoding == Encoding() else {}
-        taken = [*self._credentials["query"], *in_query]
-        return Parameter(
-            argument=argument,
-            name=parameter["name"],
-            place=place,
-            members=sorted(name for name in members if not reserved.is_field(name, taken)),
-            **encoding.model_dump(),
-        )
+        taken = [*self._credentials["query"], *beside]
+        free = sorted(name for name in members if not reserved.is_field(name, taken))
+        return encoding.model_copy(update={"members": free})
 
     def _add(self, argument: str, schema: Any, described: Object) -> None:
         self._properties[argument] = self._schemas.translate(schema)

@@ -19,6 +19,7 @@ def as_pairs(name: str, value: Any, encoding: Encoding) -> list[tuple[str, str]]
     if encoding.style == "json":
         return [(name, as_text(value, encoding))]
     if encoding.explode and isinstance(value, dict):
+        _check_members(value, encoding)
         return [pair for key in sorted(value) for pair in _repeated(key, value[key])]
     if encoding.explode:
         return _repeated(name, value)
@@ -34,6 +35,13 @@ def as_text(value: Any, encoding: Encoding) -> str:
     if any(separator in each for each in items):
         raise Invalid(f"Its items are sent with {separator!r} between them, so none can hold that")
     return separator.join(items)
+
+
+def _check_members(value: dict[str, Any], encoding: Encoding) -> None:
+    """Refuse an exploded object's unlisted members, each of which could pass for another field."""
+    if not value.keys() <= set(encoding.members):
+        allowed = ", ".join(encoding.members) or "none"
+        raise Invalid(f"An object's members are sent by name. Those that it may have: {allowed}")
 
 
 def _flat(members: dict[str, Any]) -> list[Any]:

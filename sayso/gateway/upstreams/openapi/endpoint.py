@@ -22,13 +22,13 @@ class Encoding(_Pinned):
 
     style: Style = "form"
     explode: bool = True
+    members: list[str] = []  # of an exploded object: the names that it may put in the query or form
 
 
 class Parameter(Encoding):
     argument: str
     name: str
     place: Literal["path", "query", "header"]
-    members: list[str] = []  # of an exploded object: the names that it may put in the query
 
 
 class Body(_Pinned):

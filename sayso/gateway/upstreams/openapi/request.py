@@ -60,18 +60,8 @@ def _query(endpoint: Endpoint, arguments: Object) -> str:
     pairs = []
     for each in _placed("query", endpoint):
         with _about(each.argument):
-            value = arguments.get(each.argument)
-            _check_members(each, value)
-            pairs += as_pairs(each.name, value, each)
+            pairs += as_pairs(each.name, arguments.get(each.argument), each)
     return f"?{urlencode(pairs, quote_via=quote, safe=',:')}" if pairs else ""
-
-
-def _check_members(parameter: Parameter, value: Any) -> None:
-    """Refuse an exploded object's unlisted members, each of which would be a parameter itself."""
-    is_exploded = parameter.explode and parameter.style not in ("deepObject", "json")
-    if is_exploded and isinstance(value, dict) and not value.keys() <= set(parameter.members):
-        allowed = ", ".join(parameter.members) or "none"
-        raise Invalid(f"Its members go in the query by name. Those that it may have: {allowed}")
 
 
 def _headers(endpoint: Endpoint, arguments: Object) -> dict[str, str]:
