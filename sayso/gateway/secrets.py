@@ -102,7 +102,10 @@ def _credentials_in(value: str) -> Iterator[str]:
         if found[1].lower() == "basic":
             with suppress(ValueError):
                 pair = base64.b64decode(found[2]).decode()
-                yield from (pair, pair.partition(":")[2] or pair.partition(":")[0])
+                user, _, password = pair.partition(":")
+                yield from (pair, password)
+                if len(password) < MIN_LENGTH or _LIKE_A_KEY.fullmatch(user):  # as in "KEY:x"
+                    yield user
     if found := re.match(r"[\w+.-]+://[^/:@]*:([^/]+)@", value):  # as in a database's URL
         yield from (found[1], unquote(found[1]))
     yield from _values_of_pairs(value)

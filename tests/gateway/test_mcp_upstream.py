@@ -107,6 +107,13 @@ def test_a_server_of_either_era_is_started_once_whatever_it_logs(odd, over, habi
     assert odd.count("starts") == (over == "stdio")
 
 
+@pytest.mark.parametrize("value", ["Bearer from-a-crlf-file\r", "Müller"])
+def test_a_header_is_sent_as_people_really_save_it(odd, value):
+    table = odd.table("json") | {"headers": {"X-Key": value}}
+
+    assert odd.run(table, listed_at_last).operations.keys() == {"do"}
+
+
 @pytest.mark.parametrize("slow_part", ["starts_after", "lists_after"])
 def test_a_slow_start_goes_on_when_its_first_caller_has_given_up(odd, slow_part):
     async def scenario(upstream):

@@ -75,6 +75,7 @@ def test_an_answer_keeps_its_status_and_says_truly_what_became_of_its_body(api):
         (reply(200, b"caf\xe9", Content_Type=latin), "café", ""),
         (reply(502, b"<h1>Oops", **as_json), "<h1>Oops", "not valid JSON"),
         (reply(200, b"\x89PNG"), None, "4 bytes are not text"),
+        (reply(200, b"ab", Content_Type="text/plain; charset*=utf-8''x%00"), None, "not text"),
         (reply(200, gzip.compress(b"{}"), Content_Encoding="gzip"), None, "compressed"),
         (reply(200, b"{", Content_Length=9), None, "broke off"),
         (
@@ -107,6 +108,7 @@ def test_an_answer_keeps_its_status_and_says_truly_what_became_of_its_body(api):
         (reply(422, {"message": "No such pet"}), NotRun, "422.*No such pet"),
         (reply(307, Location="/moved"), NotRun, "307.*follows no redirect"),
         (reply(302, Location="/login"), UpstreamFailed, "302.*may or may not"),
+        (reply(302, Location="http://xn--/"), UpstreamFailed, "no answer.*may or may not"),
         (reply(500, b"Disk full"), UpstreamFailed, "500.*may or may not.*Disk full"),
         (HANG_UP, UpstreamFailed, "no answer.*may or may not"),
         (NEVER_ANSWER, UpstreamFailed, "more than 1 s.*may or may not"),
@@ -153,6 +155,15 @@ def test_the_page_shows_the_request_which_is_sent_once_after_approval(several, a
     assert (sent.method, sent.target) == ("DELETE", "/v1/pets/rex%202?why=a%26b")
     assert sent.headers["Authorization"] == HEADERS["Authorization"]
     assert SECRET not in f"{missing}{done}{page}{caplog.text}"
+
+
+def test_a_body_reaches_the_model_however_deep_it_is(several, api, table):
+    host = several.start({"pets": table})
+    for depth in range(125, 130):
+        nested = "[" * depth + "]" * depth
+        api.replies.append(reply(200, nested.encode(), Content_Type="application/json"))
+
+        assert nested in text_of(host.call("pets_getPet", {"name": "rex"})), depth
 
 
 def test_the_model_learns_the_status_and_whether_an_approved_call_ran(several, api, table):

@@ -55,6 +55,8 @@ def with_variable(value, **keys):
         (with_variable(PEM), [LONG]),
         (with_variable(json.dumps({"private_key": PEM})), [LONG]),
         (with_header(f"Basic {BASIC}"), [BASIC, "ana:correct horse", "correct horse"]),
+        (with_header(f"Basic {base64.b64encode(b'a short key:X').decode()}"), ["a short key"]),
+        (with_header(f"Basic {base64.b64encode(f'{LONG}:api_token'.encode()).decode()}"), [LONG]),
         (with_header("theme=dark; session=0123456789"), ["0123456789"]),
         (with_variable("postgresql://ana:p%40ssw0rd!@db/x"), ["p%40ssw0rd!", "p@ssw0rd!"]),
         (with_variable('two\n"lines"\n'), ['two\n"lines"', r"two\n\"lines\"\n"]),

@@ -56,6 +56,12 @@ def test_an_operations_title_names_all_that_its_path_does(name, below_repo, titl
     assert written(name, arguments, "/repos/{owner}/{repo}" + below_repo)["title"] == title
 
 
+def test_two_spellings_of_the_new_text_may_share_the_old():
+    display = written("edit", schema("oldText", "newText", "NewText"))["display"]
+
+    assert display.keys() == {"newText", "NewText"}
+
+
 def test_an_edit_is_a_diff_and_a_switch_comes_before_it():
     edits = {"type": "array", "items": {"$ref": "#/$defs/Edit"}}
     arguments = schema("path", edits=edits, dryRun={"type": "boolean"})

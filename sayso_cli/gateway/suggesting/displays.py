@@ -56,7 +56,7 @@ def _members(
         members = _members(inner, is_sql, has_file, within, depth - 1) if depth > 1 else {}
         if any(members.values()) or (members and (within or each.type == "array")):
             shows[name] = (_list_of(inner) if each.type == "array" else {}) | {"members": members}
-    for old in [show["old"] for show in shows.values() if "old" in show]:
+    for old in {show["old"] for show in shows.values() if "old" in show}:
         del shows[old]  # it is drawn with the new text
     if len(shows) > MAX_MEMBERS:
         telling = [name for name in shows if shows[name] or beside[name].is_required]

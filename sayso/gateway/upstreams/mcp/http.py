@@ -27,9 +27,10 @@ class _Unauthorized(_BadResponse):
 
 @asynccontextmanager
 async def transport(url: str, headers: dict[str, str]) -> AsyncIterator[Any]:
+    given = {name.encode(): value.strip().encode() for name, value in headers.items()}
     async with (
         _Client(
-            headers={**headers, "Accept-Encoding": "identity"},
+            headers=given | {b"Accept-Encoding": b"identity"},
             timeout=httpx2.Timeout(None, connect=CONNECT_WITHIN),
             trust_env=client_options(url)["trust_env"],
             event_hooks={"response": [_check]},

@@ -12,6 +12,7 @@ from sayso.gateway.secrets import Secrets
 
 MAX_BODY = 2 * 1024 * 1024  # bytes
 KEPT_OF_A_LARGER = 50_000  # characters
+_MAX_DEPTH = exact_json.MAX_DEPTH - 1  # the body is put inside an object
 KEPT_IN_A_MESSAGE = 1500
 
 _GAVE_UP_WAITING = (408, 499)  # a proxy may send these after it has passed the request on
@@ -85,7 +86,7 @@ async def _body(response: httpx.Response, secrets: Secrets) -> Object:
         return {}
     try:
         text = raw.decode(response.encoding or "utf-8").removeprefix("\ufeff")
-    except (UnicodeError, LookupError):
+    except (ValueError, LookupError):
         return {"note": f"The body is left out: its {len(raw)} bytes are not text."}
     is_json = "json" in response.headers.get("Content-Type", "").lower()
     return secrets.hide(_parsed(text) if is_json else {"body": text})
@@ -101,6 +102,6 @@ def _too_large(raw: bytearray, secrets: Secrets) -> Object:
 
 def _parsed(text: str) -> Object:
     try:
-        return {"body": exact_json.loads(text, "The body")}
+        return {"body": exact_json.loads(text, "The body", _MAX_DEPTH)}
     except Invalid as fault:
         return {"note": f"{fault} It is given as text.", "body": text}

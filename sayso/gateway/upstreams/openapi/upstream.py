@@ -99,7 +99,8 @@ class OpenApiUpstream:
         except _BEFORE_SENDING as failure:
             said = f"The API could not be reached: {why_no_answer(failure)}."
             raise self._logged(NotRun(said)) from None
-        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as failure:
+        # httpx raises the last two for a malformed Location, although it does not follow one.
+        except (httpx.HTTPError, TimeoutError, httpx.InvalidURL, UnicodeError) as failure:
             is_late = isinstance(failure, TimeoutError)
             why = f"it took more than {seconds} s" if is_late else why_no_answer(failure)
             said = f"The API gave no answer: {why}. It may or may not have acted."
