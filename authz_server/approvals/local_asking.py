@@ -136,15 +136,19 @@ def _with_contents(tx: Transaction, stated: Statement) -> Approval | None:
         )
     if refused := _lock_first(tx, same & is_refused & (_columns.changed_at > since)):
         return refused
-    return keyless if keyless and keyless.state == ApprovalState.EXPIRED else None
+    if not keyless or stated.revises not in (None, keyless.identifier):
+        return None
+    return keyless if keyless.state == ApprovalState.EXPIRED else None
 
 
 def _next_place(tx: Transaction, stated: Statement, expired: Approval | None) -> Place | None:
     """Return where the statement continues a proposal, or None if it begins one."""
+    if stated.series_hash and not stated.revises and (correction := _next_in_series(tx, stated)):
+        return correction
     if expired:
         return Place(expired.identifier, expired.revision)
     if not stated.revises:
-        return _next_in_series(tx, stated) if stated.series_hash else None
+        return None
     latest = _latest_of(tx, stated.revision, stated.revises)
     if not latest or not latest.changes_requested:
         description = "Nobody is waiting for changes to the proposal that this revises."

@@ -64,6 +64,17 @@ def test_a_correction_continues_only_the_proposal_that_it_names_in_its_tenant(wo
     assert reason(ci.states(statement("pwd"), revises=second)) == "changes_not_requested"
 
 
+@pytest.mark.parametrize("by", ["revises", "series"])
+def test_a_correction_does_not_renew_an_expired_request_that_said_the_same(world, ci, by):
+    ci.pending(statement("ls"))
+    world.work(after=3 * HOUR + 1)
+    earlier = sent_back(ci, "rm", series="s")
+
+    corrected = ci.pending(statement("ls"), **{by: earlier if by == "revises" else "s"})
+
+    assert corrected.proposal["id"] == earlier
+
+
 def test_calls_that_name_no_series_do_not_correct_one_another(ci):
     assert sent_back(ci, "ls") != ci.pending().proposal["id"]
 
