@@ -78,7 +78,15 @@ class Endpoint:
         requester = Requester(party, web.departure_of(http))
         reader = self.reader if body_limits.is_large(body) else None
         request = OAuthRequest(
-            self.server, http, form_request, caller, self.event, audit_context, requester, reader
+            self.server,
+            self.authenticator.config,
+            http,
+            form_request,
+            caller,
+            self.event,
+            audit_context,
+            requester,
+            reader,
         )
         return request, body
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from starlette.requests import Request
 
-from authz_server.config import Client, Grant, Resource
+from authz_server.config import Client, Config, Grant, Resource
 from authz_server.directory import clients
 from authz_server.errors import OAuthError, refusing_as
 from authz_server.oauth.client_auth import Caller, FormRequest, invalid_client
@@ -37,6 +37,7 @@ class OAuthRequest:
     """A request whose signature or secret is right. Its first transaction checks for replays."""
 
     server: Server
+    config: Config  # which authenticated the caller. After a reload, `tx.config` is newer.
     http: Request
     form_request: FormRequest
     caller: Caller
@@ -47,8 +48,6 @@ class OAuthRequest:
     _unspent: list[tuple[SingleUse, OAuthError]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        # All checks before a transaction read one sayso.toml, even if it is reloaded between them.
-        self.config = self.server.config
         if self.caller.is_public:  # it is audited as a stranger, until it shows a code or token
             return
         self.audit_context.client_id = self.caller.id

@@ -8,6 +8,7 @@ from authz_server import config as configuration
 from authz_server.approvals import asking, lifecycle
 from authz_server.server import Server
 from consent_ui.app import create_app
+from sayso import web
 from sayso.formats import local
 from tests.support import configs, connectors
 from tests.support.configs import API_LOSES_PURCHASES, small_purchases
@@ -136,15 +137,18 @@ def test_an_approval_opened_during_a_reload_comes_under_the_new_policy(world, ag
     assert votes_needed(world) == [2]
 
 
-def test_a_type_that_a_reload_removes_during_an_ask_is_refused(world, monkeypatch):
+@pytest.mark.parametrize(
+    "step", [(web, "read_body"), (local.Details, "read")], ids=lambda it: it[1]
+)
+def test_a_type_that_a_reload_removes_during_an_ask_is_refused(world, monkeypatch, step):
     world.restart_server(local_type("deploy"))
-    read = local.Details.read
+    take_step = getattr(*step)
 
-    def reload_first(entry):
+    def reload_first(*given):
         world.reload_server(types={"deploy": ABSENT}, **configs.restock_agent(types=ABSENT))
-        return read(entry)
+        return take_step(*given)
 
-    monkeypatch.setattr(local.Details, "read", reload_first)
+    monkeypatch.setattr(*step, reload_first)
     answer = LocalClient(world).states()
 
     assert error(answer) == (403, "access_denied") and "has just been removed" in answer.text

@@ -78,12 +78,12 @@ class Parts(ExitStack):
         self._stop_server()
         with patch.object(database, "blocking_engine", _same_engine):
             self.server = Server(self.config, self.clock)
-        self.sites["server"].app = create_app(self.server)
+        self.sites["server"].app = self._server_app = create_app(self.server)
 
     def reload_server(self, *changes, **top_level):
         """Give the running server changes to its sayso.toml, as SIGHUP does."""
         self._edit_config(*changes, top_level)
-        self.server.reconfigure(self.config)
+        self._server_app.reconfigure(self.config)
 
     def _edit_config(self, *changes):
         self.settings = configs.merged(self.settings, *changes)
