@@ -3,18 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import NoReturn
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from authz_server.approvals.approval import note_attempt_on
 from authz_server.approvals.approver_view import OwnRequest
 from authz_server.errors import OAuthError, stopping
 from authz_server.oauth.authorization import CannotConnect
 from authz_server.server import Server
-from authz_server.store.transaction import Transaction
 from consent_ui.request import ForeignForm, OutOfDateForm, PageRequest, SignedOut
 
 _CSP = (
@@ -95,15 +91,8 @@ class PageEndpoint:
             return await self.handlers[method](request)
         except OAuthError as refusal:
             if refusal.needs_audit:  # it was raised outside any transaction
-                await request.transact(partial(_audit_refusal, request, refusal))
+                await request.transact(refusal.throw)
             raise
-
-
-def _audit_refusal(request: PageRequest, refusal: OAuthError, tx: Transaction) -> NoReturn:
-    """Raise the refusal again inside a transaction, which writes its audit row."""
-    if (approval_id := request.http.path_params.get("id")) and approval_id.isprintable():
-        note_attempt_on(tx, approval_id)
-    raise refusal
 
 
 def _redirect_to_sign_in(request: PageRequest) -> Response:

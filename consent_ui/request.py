@@ -10,6 +10,7 @@ from babel import Locale
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from authz_server.approvals.approval import note_attempt_on
 from authz_server.directory import known_browsers, push_subscriptions, sessions
 from authz_server.directory.sessions import Authentication, Session
 from authz_server.errors import OAuthError, refusing_as
@@ -135,7 +136,21 @@ class PageRequest:
         return sessions.start(tx, person_id, how, self.device, **held)
 
     async def transact(self, work: Callable[[Transaction], T]) -> T:
-        return await self.server.transact(self.event, self.audit_context, work, self.requester)
+        """Run `work` in one transaction. A refusal's audit row names the approval in the path."""
+
+        def noting_refusal(tx: Transaction) -> T:
+            try:
+                return work(tx)
+            except OAuthError as refusal:
+                named = self.http.path_params.get("id", "")
+                is_missing = refusal.needs_audit and not self.audit_context.approval_id
+                if is_missing and named and named.isprintable():
+                    note_attempt_on(tx, named)
+                raise
+
+        return await self.server.transact(
+            self.event, self.audit_context, noting_refusal, self.requester
+        )
 
     async def transact_signed_in(self, work: Callable[[Transaction, Session], T]) -> T:
         """Run `work` with the session, in one transaction, or refuse for want of that session.

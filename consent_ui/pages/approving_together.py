@@ -6,7 +6,7 @@ from functools import partial
 from starlette.responses import Response
 
 from authz_server.approvals import fatigue, together, voting
-from authz_server.approvals.approval import Approval, add_to_audit_context
+from authz_server.approvals.approval import Approval, add_to_audit_context, note_attempt_on
 from authz_server.approvals.voting import Assurance, Ballot
 from authz_server.directory.sessions import Session
 from authz_server.errors import OAuthError
@@ -45,8 +45,10 @@ def _vote_on_each(
     if batch.beyond_limit:
         description = "Those requests are larger than 1 MiB in all. Nothing was decided."
         raise OAuthError("invalid_request", description)
-    if batch.unknown:
-        tx.audit_unless_repeated("consent", "not_found", f"{batch.unknown} of a batch")
+    for unseen in sorted(ticked.keys() - {it.approval.id for it in batch.views}):
+        with together.own_audit_context(tx):
+            note_attempt_on(tx, unseen)
+            tx.audit_unless_repeated("consent", "not_found", "in a batch")
     # Approving locks a run of denials, so all batches take those in one order.
     for approval in sorted((it.approval for it in batch.views), key=fatigue.lock_order):
         own = _with_salt(assurance, ticks.salt(request, approval.id))

@@ -32,7 +32,10 @@ async def decide(request: PageRequest) -> Response:
         return RedirectResponse(asked.location, 303)
     if (allow := _allows(request)) and request.form.get("shown") != _digest_of(asked):
         description = "The app or its permissions changed while that page was open. Read again."
-        return _show_question(request, asked, OAuthError("conflict", description))
+        try:
+            await request.transact(OAuthError("conflict", description).throw)  # to audit it
+        except OAuthError as refusal:
+            return _show_question(request, asked, refusal)
     location = await request.transact_signed_in(
         lambda tx, session: authorization.complete(tx, asked, session.person, allow=allow)
     )

@@ -97,6 +97,7 @@ def test_only_the_persons_own_answer_to_what_they_read_connects(world, host):
     world.restart_server(connectors.settings(scopes=[*connectors.SCOPES, "desk:write"]))
     changed = answer(ana, whole)
     assert "changed while" in changed.text and "desk:write" in changed.text
+    assert [row["outcome"] for row in world.audit("server", changed)] == ["conflict"]
     world.set_roles("ana")
     assert "may not connect" in answer(ana, page).text
     assert stored(world) == 0

@@ -78,4 +78,4 @@ def test_a_batch_may_fill_its_limit_and_a_tick_for_nothing_is_audited(world, age
 
     assert agent.state(purchase) == "approved"
     rows = world.audit("server", result.history[0])
-    assert ("not_found", "1 of a batch") in [(it["outcome"], it["detail"]) for it in rows]
+    assert ("not_found", "in a batch") in [(it["outcome"], it["detail"]) for it in rows]

@@ -4,6 +4,7 @@ import pytest
 from sqlalchemy import text
 
 from authz_server.approvals import recipients
+from tests.support.approver import batch_of
 from tests.support.configs import prompts_per_minute
 from tests.support.wire import error, ok
 
@@ -52,3 +53,15 @@ def test_an_outage_is_a_503_logged_with_its_cause(world, agent, database, monkey
     assert error(response) == (503, "temporarily_unavailable")
     assert cause in caplog.text and "Traceback" not in caplog.text
     assert world.prompts() == 0
+
+
+@pytest.mark.both_databases
+def test_the_row_of_a_refused_vote_names_its_approval_however_early_it_is_refused(world, agent):
+    purchase, ana = agent.pending(), world.person("ana").not_following()
+    faults = ({"credential": "{}"}, {"password": "wrong"}, {"comment": "x" * 1001})
+
+    refusals = [ana.post(purchase, "approve", **each) for each in faults]
+    refusals.append(world.person("carla").not_following().approve_together(batch_of(purchase)))
+
+    named = [[row["approval_id"] for row in world.audit("server", each)] for each in refusals]
+    assert named == [[purchase.request["approval_id"]]] * 4
