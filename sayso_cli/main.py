@@ -98,6 +98,8 @@ def _in_words(failure: Exception) -> str | None:
         return str(failure)
     if isinstance(failure, Problem):
         return f"{failure.kind.title}."
+    if isinstance(failure, OSError) and failure.filename:
+        return f"Cannot use {failure.filename}: {failure.strerror}."
     if "authz_server.errors" in sys.modules:
         from authz_server.errors import OAuthError
 

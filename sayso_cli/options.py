@@ -59,6 +59,7 @@ def env_file(command: Command) -> Command:
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON, for a script.")
+yes = click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
 output_file = click.option(
     "--output",
     "-o",

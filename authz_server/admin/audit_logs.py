@@ -75,7 +75,8 @@ def read_checkpoints(
         for name, *signed in lines:
             if name not in by_name or len(signed) != 1:
                 raise ConfigError(
-                    f"{file.name} is not of these logs. For an API's, give --guard-database."
+                    f"{file.name} is not of these logs, or is not saved as UTF-8. "
+                    "For an API's log, give --guard-database."
                 )
             try:
                 keys = [*by_name[name].keys, *leaked]

@@ -21,7 +21,7 @@ DUMP_HOURS = 6
 def write(config: Config, file: Path) -> None:
     """Copy the database to a new file, which appears only once it is complete."""
     database.check_is_current(config.database)
-    url, partial = make_url(config.database), file.with_name(f".{file.name}.partial")
+    url, partial = make_url(config.database), file.parent / f".{file.name}.partial"
     if file.exists():
         raise ConfigError(f"{file} exists already, and is not written over.")
     try:
@@ -37,6 +37,10 @@ def write(config: Config, file: Path) -> None:
 
 def after_restore(config: Config) -> int:
     """Migrate a restored database, void all that is open, and return the number of approvals."""
+    if database.is_empty(config.database):
+        raise ConfigError(
+            "The database is empty. Restore the backup to where `database` in sayso.toml points."
+        )
     database.migrate(config.database)
     with operating.transaction(config) as tx:
         return restoring.revoke_everything_open(tx)

@@ -38,7 +38,7 @@ def _of_the_key_files(path: Path) -> Iterator[str]:
         if (
             os.name == "posix"
             and not each.startswith("env:")
-            and (path.parent / each).stat().st_mode & 0o077
+            and (path.resolve().parent / each).stat().st_mode & 0o077
         ):
             yield f"others can read {each}. Run chmod 600 on it"
 

@@ -16,7 +16,8 @@ from sayso import ConfigError
 class Edit(TomlEdit):
     def __init__(self, path: Path) -> None:
         super().__init__(path, made_by="sayso init")
-        self.folder, self.new_files = path.absolute().parent, list[Path]()
+        self.folder = path.resolve().parent  # the file's paths start here, even through a link
+        self.new_files: list[Path] = []
 
     def new_key(self, name: str) -> Path:
         """Write a key pair under a name that no file has yet, and return the private file."""

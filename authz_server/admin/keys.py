@@ -12,6 +12,7 @@ import httpx
 from authz_server import config as configuration
 from authz_server.admin import config_editing, credentials
 from authz_server.admin.config_editing import Edit
+from authz_server.admin.operating import Warn
 from authz_server.config import Config
 from sayso.errors import Invalid
 from sayso.formats import paths
@@ -72,7 +73,7 @@ def add_for(config_file: Path, section: str, name: str) -> list[Path]:
     return edit.new_files
 
 
-def activate(config: Config, config_file: Path, *, force: bool) -> None:
+def activate(config: Config, config_file: Path, *, force: bool, warn: Warn) -> None:
     """Make the newest signing key the one that signs, once verifiers have had time to fetch it."""
     with config_editing.editing(config_file) as edit:
         listed = edit.document.get("signing_keys", _DEFAULT)
@@ -82,6 +83,8 @@ def activate(config: Config, config_file: Path, *, force: bool) -> None:
             raise Invalid("No newer key waits. Run `sayso keys rotate` first.")
         if not force and (time.time() - made[1] < PUBLISHED_FOR or not _is_published(config)):
             raise Invalid(f"The server has not published it for a minute yet. {RELOAD}, and wait.")
+        if made[1] < made[0]:  # as when the command is repeated, which brings the old key back
+            warn(f"{listed[-1]} will sign, though it is older than {listed[0]}, which it replaces")
         listed.insert(0, listed.pop())
 
 

@@ -26,8 +26,9 @@ def create(
         folder / "sayso.env",
         folder / "keys/server.jwk",
         folder / "keys/server.pub.jwk",
+        folder / "sayso.db",
     ]
-    for each in (*made, folder / "sayso.db"):
+    for each in made:
         if each.exists():
             raise ConfigError(f"{each} exists already, and is not written over.")
     try:

@@ -25,7 +25,7 @@ def environment_for(path: Path) -> Mapping[str, str]:
     The sayso.env beside the file wins because the shell may be set up for an agent or an API, whose
     variables have the same names.
     """
-    beside = path.with_name("sayso.env")
+    beside = path.parent / "sayso.env"
     return {**os.environ, **(read_env_file(beside) if beside.exists() else {})}
 
 

@@ -110,7 +110,7 @@ class Columns:
     def _marks_as_inactive(self, line: int, index: int, cell: str) -> bool:
         active, inactive = _MARKS[_FIELDS[self._keys[index]]]
         value, heading = _key(cell), self._headings[index]
-        if not value or value in active or value in inactive:
+        if not _tidied(cell) or value in active or value in inactive:
             return value in inactive
         unknown = f"{cell[:80]!r} under {heading!r} does not say whether the account is active"
         # In a list that the operator wrote, such a column may be about anything.

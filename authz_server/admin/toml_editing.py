@@ -33,7 +33,13 @@ class TomlEdit:
 
     def parsed(self) -> dict[str, Any]:
         """Return what `read_toml` will, once the edit is saved."""
-        return tomllib.loads(tomlkit.dumps(self.document), parse_float=Decimal)
+        try:
+            return tomllib.loads(tomlkit.dumps(self.document), parse_float=Decimal)
+        except tomllib.TOMLDecodeError:
+            raise ConfigError(
+                f"{self.path} has dotted keys where this belongs, and was not changed. Write those "
+                "tables under [headings], or make the change by hand."
+            ) from None
 
     def save(self) -> None:
         if self.path.read_bytes() != self._as_read:

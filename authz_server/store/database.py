@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Connection, Engine, create_engine, event, func, select
+from sqlalchemy import Connection, Engine, create_engine, event, func, inspect, select
 from sqlalchemy.exc import OperationalError
 
 from authz_server.store import libpq
@@ -21,7 +21,8 @@ from sayso.storage.migrate import migrate as run_migrations
 
 T = TypeVar("T")
 
-_HISTORY = Path(__file__).with_name("migrations"), "server_version"
+_VERSION_TABLE = "server_version"
+_HISTORY = Path(__file__).with_name("migrations"), _VERSION_TABLE
 
 
 class Database(Protocol):
@@ -45,6 +46,12 @@ def open_database(url: str) -> Database:
 def migrate(url: str) -> None:
     with _engine(url, libpq.MIGRATION_ANSWER_SECONDS) as engine:
         run_migrations(engine, *_HISTORY)
+
+
+def is_empty(url: str) -> bool:
+    """Return whether no Sayso has ever made its tables in this database."""
+    with _engine(url) as engine:
+        return not inspect(engine).has_table(_VERSION_TABLE)
 
 
 def check_is_current(url: str) -> None:

@@ -128,5 +128,6 @@ def _read(path: Path) -> bytes:
         return path.read_bytes()
     except (OSError, ValueError) as fault:
         # Someone may have given the key itself in place of its path, and it must not be shown.
-        shown = "the key file" if len(str(path)) > 200 or "BEGIN" in str(path) else path
+        may_be_a_key = len(text := str(path)) > 200 or "BEGIN" in text or "{" in text
+        shown = "the key file" if may_be_a_key else path
         raise Invalid(f"Cannot read {shown}: {getattr(fault, 'strerror', 'bad path')}.") from None

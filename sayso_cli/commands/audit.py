@@ -11,6 +11,7 @@ from authz_server.admin import audit_erasing, audit_export, audit_logs, operatin
 from authz_server.admin.audit_logs import Log
 from authz_server.config import Config
 from sayso import ConfigError
+from sayso.clock import to_duration, to_rfc3339
 from sayso.formats.keys import PublicKey, load_public_key
 from sayso.formats.strict_json import Object
 from sayso.storage import verifying
@@ -147,7 +148,7 @@ def export(
 
 @audit.command()
 @click.option("--older-than", type=options.Duration(), required=True, help="Such as 365d.")
-@click.confirmation_option(prompt="What is erased cannot be brought back, nor its receipts. Go on?")
+@options.yes
 @guard_database
 @click.option(
     "--guard-key",
@@ -156,11 +157,17 @@ def export(
 )
 @with_config
 def erase(
-    config: Config, older_than: int, guard_database: str | None, guard_key: str | None
+    config: Config, older_than: int, yes: bool, guard_database: str | None, guard_key: str | None
 ) -> None:
     """Erase what old revisions and rows said. The chain still verifies."""
     before, api_logs = time.time() - older_than, _logs(config, guard_database)[1:]
     keys = [audit_erasing.key_for(log, _guard_key(guard_key)) for log in api_logs]
+    if not yes:  # the time is spelt out, because 365 means seconds, and 12M minutes
+        question = (
+            f"This erases all that is from before {to_rfc3339(before)}, which was"
+            f" {to_duration(older_than)} ago. It cannot be brought back, nor its receipts. Go on?"
+        )
+        click.confirm(question, abort=True, err=True)
     count = audit_erasing.erase_at_server(config, before)
     click.echo(f"server: erased the content of {count} actions.")
     for log, key in zip(api_logs, keys, strict=True):

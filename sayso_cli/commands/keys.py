@@ -8,6 +8,7 @@ import click
 from authz_server.admin import keys as admin
 from authz_server.admin.keys import RELOAD
 from authz_server.config import Config
+from sayso.env_files import as_env_file
 from sayso_cli import options, output
 from sayso_cli.config_option import config_file, with_config
 
@@ -57,6 +58,8 @@ def rotate(
     as_json: bool,
 ) -> None:
     """Add a key beside the old one. The server's is published first, and signs after --activate."""
+    if "" in (client, resource):  # an unset shell variable must not rotate the server's key
+        raise click.UsageError("The name is empty.")
     if sum(map(bool, (client, resource, activate))) > 1:
         raise click.UsageError("Give one of --client, --resource and --activate.")
     files: list[Path] = []
@@ -66,10 +69,10 @@ def rotate(
         said = (
             f"{RELOAD}. Then give {name} the setting below, and revoke its old key once all its"
             f" processes use the new one.{_OPEN_PROPOSALS if resource else ''}"
-            f"\n{variable}={files[0]}"
+            f"\n{as_env_file({variable: str(files[0])}).rstrip()}"
         )
     elif activate:
-        admin.activate(config, config_file(), force=force)
+        admin.activate(config, config_file(), force=force, warn=output.warn)
         said = (
             f"{RELOAD}. Five minutes later, revoke the old key. If you have connectors or local"
             " types, first wait an hour, and let running commands end: their tokens last longer."

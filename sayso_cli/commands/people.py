@@ -214,11 +214,14 @@ def link(
 
 @people.command()
 @click.argument("username")
-@click.confirmation_option(prompt="Their name and addresses cannot be brought back. Go on?")
+@options.yes
 @options.as_json
 @with_config
-def erase(config: Config, username: str, as_json: bool) -> None:
+def erase(config: Config, username: str, yes: bool, as_json: bool) -> None:
     """Disable a person, and erase who they were. Text that names them needs `audit erase`."""
+    if not yes:
+        question = "Their name and addresses cannot be brought back. Go on?"
+        click.confirm(question, abort=True, err=True)
     person = admin.erase(config, _chosen(config, username))
     said = (
         f"Erased. Their votes and audit rows keep the id {person.id}, and a hash of their username "

@@ -135,6 +135,12 @@ def test_it_connects_through_nginx_and_gets_the_result_of_an_approved_call(tmp_p
         longest = f"{issuer}/consent/authorize?state={'%2F' * 660}"
         assert httpx.get(longest, verify=trusted, trust_env=False).status_code == 303
 
+        # By default nginx refuses over 1 MiB, and the largest revision is sent as nearly 2.
+        for target in (f"{issuer}/bc-authorize", f"{issuer}/oauth/token", pasted):
+            large = {"authorization_details": "x" * 2_000_000}
+            answer = httpx.post(target, data=large, verify=trusted, trust_env=False)
+            assert "413 Request Entity Too Large" not in answer.text
+
         host = TypeScriptHost(stack, trusting, pasted, client_id)
         page.goto(host.says()["open"])
         expect(page.get_by_role("main")).to_contain_text("Notebook")

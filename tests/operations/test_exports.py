@@ -148,3 +148,10 @@ def test_next_months_export_adds_only_the_new_and_links_them():
     assert jo["accounts"] == ["oid-3 at https://login.corp.example"]
     namesake = tried("email\njo@other.example", "--skip-existing")
     assert "Line 2: That username is taken" in namesake.stderr
+
+
+@pytest.mark.parametrize("mark", ["✗", "-"])
+def test_a_symbol_is_not_taken_for_a_blank_status(mark):
+    ran = tried(f"email,active,roles\nb@shop.example,{mark},approver\n")
+
+    assert ran.exit_code == 1 and "does not say whether the account is active" in ran.stderr
