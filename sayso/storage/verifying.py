@@ -83,7 +83,10 @@ class _Walk:
     ) -> None:
         self._db, self._log, self._rows = db, log, _in_order(db, log.table)
         self._keys, self._leaked = keys, leaked
-        self._earlier = {each.position: each for each in earlier}
+        # A timer may have appended a checkpoint of a rewritten log, at an honest one's position.
+        self._earlier: dict[int, list[Checkpoint]] = {}
+        for each in earlier:
+            self._earlier.setdefault(each.position, []).append(each)
         self._erasure: Erasure | None = None
         self._hash = chain.START
         self.found = Verified(compared_up_to=max(self._earlier, default=None))
@@ -104,7 +107,7 @@ class _Walk:
 
     def _keys_at(self, position: int | None) -> Sequence[PublicKey]:
         """Return the keys that may have signed for this position, which is None if unsealed."""
-        is_fixed = position is not None and position <= (self.found.compared_up_to or 0)
+        is_fixed = isinstance(position, int) and position <= (self.found.compared_up_to or 0)
         return [*self._keys, *self._leaked] if is_fixed else self._keys
 
     def _up_to(self, signed: str) -> int:
@@ -129,7 +132,7 @@ class _Walk:
         sealed = self.found.sealed
         if sealed < end:
             raise Broken(f"The checkpoint of the rows from position {sealed + 1} on was removed.")
-        if cut := [each for each in self._earlier.values() if each.position > sealed]:
+        if cut := [each[0] for position, each in self._earlier.items() if position > sealed]:
             then = f"on {to_rfc3339(cut[0].at)} it reached {cut[0].position}"
             raise Broken(f"The tail was cut: the log ends at position {sealed}, and {then}.")
 
@@ -150,7 +153,7 @@ class _Walk:
         if hashed is None or hashed != row.hash or row.position < position:
             raise Broken(f"Row {row.id}, at position {row.position}, was {self._diagnose(row)}.")
         self._check_text(row)
-        if position in self._earlier and self._earlier[position].hash != hashed:
+        if any(each.hash != hashed for each in self._earlier.get(position, ())):
             raise Broken(f"The log up to position {position} is not the one in your checkpoint.")
         self._hash, self.found.sealed = hashed, position
         self.found.sealed_late += checkpoint.at - row.at > LATE

@@ -345,3 +345,31 @@ def test_a_customer_still_owns_a_proposal_that_was_erased(world):
     assert problem(unapproved)[1] == "approval-required"
     rows = [row for row in world.audit("api") if row["object_id"] == run.proposal_id]
     assert len({row["person_id"] for row in rows}) == 1
+
+
+def test_a_later_checkpoint_at_the_same_position_does_not_excuse_a_rewrite(world, sealed, tmp_path):
+    honest = world.command("audit", "checkpoint").stdout
+    (kept := tmp_path / "kept").write_text(honest * 2)  # as a timer appends them to an idle log
+    assert fault(world, "server", "--checkpoint", kept) is None
+
+    world.sql("server", "UPDATE audit SET outcome = 'deny' WHERE event = 'vote'")
+    world.sql("server", "UPDATE audit SET position = NULL")
+    world.sql("server", "DELETE FROM audit_checkpoints")
+    world.work()  # which seals the rows anew
+    kept.write_text(honest + world.command("audit", "checkpoint").stdout)
+
+    assert "not the one in your checkpoint" in fault(world, "server", "--checkpoint", kept)
+
+
+@pytest.mark.sqlite
+def test_an_erasure_whose_position_is_text_is_found_and_crashes_nothing(world, agent):
+    world.clock.advance(-3 * 86400)
+    agent.bought(1)
+    world.work()
+    world.work(after=3 * 86400)
+    erase(world, "1d")
+    world.work()
+
+    world.sql("server", "UPDATE audit SET position = 'x' WHERE event = 'retention'")
+
+    assert fault(world, "server")
