@@ -11,6 +11,7 @@ from authz_server.oauth.request import OAuthRequest
 from authz_server.oauth.token_status import described
 from authz_server.store.transaction import Transaction
 from sayso.clock import to_rfc3339
+from sayso.errors import Invalid
 from sayso.formats import local
 from sayso.formats import report as signed_reports
 from sayso.formats.access_token import AccessToken
@@ -19,6 +20,8 @@ from sayso.formats.local import ClientReport, Outcome
 from sayso.formats.strict_json import Object
 
 _REPORT_TIMES = range(1, local.MAX_REPORT_WITHIN + 1)
+
+MAX_EXECUTION_ID = 2048  # bytes, which one entry of a PostgreSQL index still holds
 
 
 async def claim(request: OAuthRequest) -> Object:
@@ -58,6 +61,8 @@ async def report(request: OAuthRequest) -> Object:
     resource, signed = request.resource(), request.required("report")
     with refusing_as("invalid_request"):
         stated = signed_reports.verify(signed, resource.url, resource.keys, request.config.issuer)
+        if len((stated.execution_id or "").encode()) > MAX_EXECUTION_ID:
+            raise Invalid(f"The report's 'execution_id' is longer than {MAX_EXECUTION_ID} bytes.")
     approval = await request.load_and_decide(
         lambda tx: reports.lock_and_load(tx, stated),
         lambda tx, loaded: reports.apply(tx, resource.url, stated, signed, loaded),

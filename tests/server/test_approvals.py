@@ -1,6 +1,7 @@
 """The approval's life at the server: joining, expiry, entitlement, claims and reports."""
 
 import itertools
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -442,3 +443,16 @@ def test_polls_that_wait_behind_a_vote_see_it_and_one_gets_the_token(world, agen
     issued, refused = sorted((each.result() for each in polls), key=lambda it: it.status_code)
     assert ok(issued)["authorization_details"][0]["identifier"] == purchase.proposal["id"]
     assert error(refused) == (400, "invalid_grant")
+
+
+@pytest.mark.postgresql
+def test_an_execution_id_may_be_as_long_as_its_index_holds(world, agent):
+    claim(world, purchase := agent.redeemed())
+    letters = random.Random(1).choices(range(0x4E00, 0x9FFF), k=1000)  # of three bytes each
+
+    too_long, longest = (
+        report(world, purchase, "executed", execution_id="".join(map(chr, letters[:count])))
+        for count in (1000, 682)
+    )
+
+    assert error(too_long) == (400, "invalid_request") and ok(longest) == {"state": "executed"}
