@@ -6,7 +6,6 @@ serializer, which could mask or leave out a field.
 
 import dataclasses
 import math
-from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -58,7 +57,7 @@ def shown(value: Any, where: str, depth: int = 1) -> Any:
         return [shown(each, f"{where}[{n}]", depth + 1) for n, each in enumerate(value)]
     if kind in (set, frozenset):
         return sorted((shown(each, where, depth + 1) for each in value), key=exact_json.dumps)
-    members = value if kind in (dict, OrderedDict) else _members_of_record(value, where)
+    members = value if kind is dict else _members_of_record(value, where)
     if any(type(name) is not str for name in members):
         raise Unshowable(f"{where} has a key that is not a str")
     return {name: shown(each, f"{where}.{name}", depth + 1) for name, each in members.items()}
@@ -69,14 +68,18 @@ def _members_of_record(value: Any, where: str) -> Object:
     kind = type(value)
     about: Object = {_CLASS: kind.__name__}
     if isinstance(value, BaseModel):
-        declared = kind.model_fields
-        fields = {name: getattr(value, name) for name in declared} | (value.model_extra or {})
+        declared, extra = kind.model_fields, value.model_extra or {}
+        if (
+            twice := extra.keys() & declared.keys()
+        ):  # a field that has an alias leaves its name free
+            raise Invalid(f"{where} cannot have an extra field named {min(twice)!r}.")
+        fields = {name: getattr(value, name) for name in declared} | extra
         hidden = [name for name, field in declared.items() if not field.repr]
         hidden += [*(value.__pydantic_private__ or {}), *_undeclared(value, declared)]
         # Code that patches a record treats a field that was set to None unlike one left alone.
         if not_set := [name for name in declared if name not in value.model_fields_set]:
             about[_NOT_SET] = not_set
-    elif dataclasses.is_dataclass(kind):
+    elif dataclasses.is_dataclass(kind) and kind.__new__ is object.__new__:  # and so not a list too
         fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
         hidden = [each.name for each in dataclasses.fields(value) if not each.repr]
         hidden += _undeclared(value, fields)

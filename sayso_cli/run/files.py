@@ -48,8 +48,8 @@ def hash_of_text(text: str) -> str:
 def how_to_show(path: str, text: str) -> Show:
     name = PurePath(path).name.lower()
     extension = name.rpartition(".")[2] if "." in name or name in _LANGUAGES else ""
-    may_be_coloured = extension in _COLOURED_EXTENSIONS and not text.startswith("#!")
-    if may_be_coloured and _COLOUR_CODE.search(text):
+    is_script = _COLOUR_CODE.sub("", text).startswith("#!") or os.access(path, os.X_OK)
+    if extension in _COLOURED_EXTENSIONS and not is_script and _COLOUR_CODE.search(text):
         return Show(kind="code", language="ansi")
     is_output = extension in _OUTPUT_EXTENSIONS
     if extension in ("diff", "patch") or (is_output and text.startswith(("diff ", "--- "))):

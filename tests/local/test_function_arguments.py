@@ -1,6 +1,7 @@
 """What a person is shown of a function's arguments, and what is refused before anyone is asked."""
 
 import json
+from collections import OrderedDict
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -52,6 +53,15 @@ class Mailer:
 
 class Point(NamedTuple):
     x: int
+
+
+class Payment(BaseModel, extra="allow"):
+    pay_to: str = Field(alias="payTo")
+
+
+@dataclass
+class Lines(list):
+    order: str
 
 
 class Text(str):
@@ -128,6 +138,9 @@ def test_a_value_is_shown_whole(agent, stated, value, shown):
         (Private(), ConfigError, "keeps _token to itself"),
         (Mailer("k"), ConfigError, "keeps api_key to itself"),
         (line_with_more(), ConfigError, "keeps discount to itself"),
+        (Lines("o-1"), ConfigError, "of the type Lines"),
+        (OrderedDict(backup=1, drop=2), ConfigError, "of the type OrderedDict"),
+        (Payment(payTo="eve", pay_to="ana"), AgentError, "extra field named 'pay_to'"),
         (float("nan"), AgentError, "not a finite number"),
         (cycle(), AgentError, "levels deep"),
         pytest.param("x" * 2**20, AgentError, "larger than", id="large"),

@@ -71,6 +71,7 @@ DIFF = "--- a\n+++ b\n@@ -1 +1 @@\n-x\n+y\n"
         ("./plan", "\x1b[31m-\x1b[0m destroy\n", "code", "ansi"),
         ("no-comment.sh", "echo \x1b[m# ; rm a\n", "code", "sh"),
         ("./no-comment", "#!/bin/sh\necho \x1b[m# ; rm a\n", "code", None),
+        ("./coloured-start", "\x1b[m#!/bin/sh\n\x1b[m# ; rm a\n", "code", None),
         ("0042.sql", "DROP TABLE a;\r\n", "code", "sql"),
         ("./Dockerfile", "FROM scratch", "code", "docker"),
         ("notes.ü", "", "code", None),
@@ -83,6 +84,13 @@ def test_a_shown_file_is_whole_and_drawn_as_what_it_is(name, text, kind, languag
 
     show = statement.display[name]
     assert (statement.terms[name], show.kind, show.language) == (text, kind, language)
+
+
+def test_an_executable_file_is_never_coloured():
+    Path("deploy").write_text("\x1b[m# ; rm a\n")
+    Path("deploy").chmod(0o755)
+
+    assert state(shown=["./deploy"]).display["./deploy"].language is None
 
 
 def test_a_byte_order_mark_is_not_drawn_but_is_bound():
