@@ -72,6 +72,12 @@ def public_keys(tx: Transaction) -> dict[str, list[str]]:
     return held
 
 
+def lock_owner(tx: Transaction, passkey_id: str) -> None:
+    """Lock the person whose passkey this is, if it is anyone's."""
+    if person_id := tx.db.scalar(select(passkeys.c.person_id).filter_by(id=passkey_id)):
+        people.lock(tx, person_id)
+
+
 def find_and_lock(tx: Transaction, passkey_id: str) -> Passkey | None:
     """Lock the passkey against another use or a removal, and return it.
 

@@ -22,8 +22,9 @@ _NAMES = (
     ["upn"],
     ["unique_name"],
 )
+_MARKS = ("email_verified", "xms_edov")  # by which a provider vouches for `email`
 # The operator is shown the values of only these and the configured claims. Any other may be secret.
-_SHOWN = ("email_verified", "xms_edov", "preferred_username", "upn", "oid", "tid", "hd")
+_SHOWN = (*_MARKS, "preferred_username", "upn", "oid", "tid", "hd")
 _UNCHANGED = "so no role was renewed or taken away"
 
 
@@ -42,6 +43,14 @@ class ProviderClaims:
     warnings: tuple[str, ...] = ()  # they go to the log, so they quote no claim's value
     names: tuple[str, ...] = ()
     shown: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+def merged(id_token: Object, userinfo: Object | None) -> Object:
+    """Return both sets of claims. The ID token's win, and no address gets another's mark."""
+    claims = (userinfo or {}) | id_token
+    if userinfo and userinfo.get("email", claims.get("email")) != claims.get("email"):
+        return {name: it for name, it in claims.items() if name in id_token or name not in _MARKS}
+    return claims
 
 
 def read(provider: Provider, claims: Object, userinfo_fault: str | None) -> ProviderClaims:

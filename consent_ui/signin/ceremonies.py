@@ -87,10 +87,14 @@ def lock_passkey_and_verify(
 ) -> VerifiedAssertion:
     """Spend the nonce, lock the passkey, verify the posted assertion, and record the use.
 
-    The passkey must be `owner`'s. With no owner, as at sign-in, it may be anyone's.
+    The passkey must be that of `owner`, who is locked. With no owner, as at sign-in, it may be
+    anyone's.
     """
     credential, statement = _spend_nonce_and_parse(tx, request, subject)
-    passkey = passkeys.find_and_lock(tx, str(credential.get("rawId")))
+    passkey_id = str(credential.get("rawId"))
+    if not owner:  # or else a sign-in could leave a session that a disabling has just missed
+        passkeys.lock_owner(tx, passkey_id)
+    passkey = passkeys.find_and_lock(tx, passkey_id)
     if not passkey:
         description = "That passkey was removed, or was never enrolled here. Use another one."
         raise _refusal(description, "it is not enrolled")

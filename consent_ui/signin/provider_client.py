@@ -89,7 +89,7 @@ class ProviderClient:
                 info, fault = None, _cause(failure)
             if info is not None and info["sub"] != claims["sub"]:  # OpenID Connect Core §5.3.2
                 raise Invalid("UserInfo is about someone else.")
-            return provider_claims.read(self.provider, (info or {}) | claims, fault)
+            return provider_claims.read(self.provider, provider_claims.merged(claims, info), fault)
 
     @asynccontextmanager
     async def _calls(self) -> AsyncIterator[Calls]:

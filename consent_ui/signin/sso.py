@@ -26,7 +26,8 @@ async def begin(clients: Clients, request: PageRequest) -> Response:
     """Redirect the browser to the provider."""
     name, client = _provider(clients, request)
     back_to = remember_destination(request)
-    mode = "reauth" if "reauth" in request.query and request.destination.approval_id else "sign-in"
+    may_reauth = client.provider.reauth and request.destination.approval_id
+    mode = "reauth" if may_reauth and "reauth" in request.query else "sign-in"
     state_nonce = nonces.issue(request, [name, mode, back_to])
     attempt = _login_attempt(request, name, mode, back_to, state_nonce)
     try:

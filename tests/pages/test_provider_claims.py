@@ -233,6 +233,16 @@ def test_an_address_links_only_if_verified_and_does_not_pass_to_its_next_holder(
     assert "has another account there" in last(world)[0]["reason"]
 
 
+def test_userinfo_vouches_only_for_the_address_that_it_gives(world, corp):
+    corp.configure(link_claim="email")
+    link(corp, "carla", "carla@corp.example")
+
+    for address, is_carla in (("eve@corp.example", False), ("carla@corp.example", True)):
+        corp.answers["userinfo"] = {"email": address, "email_verified": True}
+        page = corp.sign_in(sub=address, email="carla@corp.example")
+        assert ("Carla Ruiz" in page.text) == is_carla
+
+
 @pytest.mark.both_databases
 def test_one_accounts_subject_is_never_taken_for_anothers_link_value(world, corp):
     corp.sign_in(sub="1042", **PAT)

@@ -125,3 +125,17 @@ def test_lapsed_roles_are_renewed_from_the_request_itself(world, agent, corp, ne
 
     expect(page.get_by_role("button", name="Approve")).to_be_visible()
     assert page.url == uri
+
+
+def test_a_provider_that_cannot_reauthenticate_is_not_believed_when_it_says_it_has(
+    world, agent, corp
+):
+    world.restart_server(configs.small_purchases(method="reauth"))
+    corp.configure(reauth=False)
+    purchase = agent.pending(1)
+    query = f"?reauth=1&next={purchase.request['approval_id']}"
+
+    corp.sign_in(query, groups=["buyers"], auth_time=int(world.clock()))
+
+    assert corp.browser.post(purchase, "approve").status_code == 403
+    assert agent.state(purchase) == "pending"

@@ -72,3 +72,17 @@ def test_an_erased_persons_username_is_not_given_to_another(world):
         people.erase(tx, people.by_username(tx, "carla").id)
         with pytest.raises(Invalid, match="erased"):
             people.add(tx, "Carla", tenant="acme", name="Another")
+
+
+@pytest.mark.postgresql
+def test_a_passkey_sign_in_that_meets_a_disabling_leaves_no_session(world):
+    phone = enrolled(world, "ana")
+    phone.browser = world.visitor("ana")
+    form = {"csrf_token": phone.csrf_token, **phone.sign("sign-in")}
+
+    with ThreadPoolExecutor() as pool, world.operator() as tx:
+        people.set_disabled(tx, world.person_id("ana"), True)
+        answer = pool.submit(phone.browser.http.post, f"{world.issuer}/consent/login", data=form)
+        until(lambda: answer.done() or world.waiting_for_locks())
+
+    assert answer.result().status_code == 403 and not world.sql("server", "SELECT id FROM sessions")
