@@ -8,6 +8,7 @@ import shutil
 import sqlite3
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -500,3 +501,20 @@ def test_two_processes_pay_once_and_share_their_used_proofs(api, world, agent):
 
     assert [[ok(answer, 201)["id"]] for answer in answers] == [api.payouts()] * 4
     assert problem(replayed) == BAD_PROOF
+
+
+@pytest.mark.postgresql
+def test_a_read_waits_for_an_apply_that_is_under_way(api, agent):
+    payout = redeemed(agent)
+
+    def waiting():
+        return len(api.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+
+    with ThreadPoolExecutor() as pool, psycopg.connect(api.environment["DATABASE"]) as db:
+        db.execute("SELECT * FROM funds FOR UPDATE")
+        pool.submit(execute, agent, payout)
+        until(waiting)
+        read = pool.submit(agent.api, "GET", f"/payout-proposals/{payout.proposal['id']}")
+        until(lambda: read.done() or waiting() == 2)
+
+    assert ok(read.result())["status"] == "executed"

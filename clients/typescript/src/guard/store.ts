@@ -83,7 +83,9 @@ export class Store<Tx> {
     return required(await this.proposal(tx, revision.identifier));
   }
 
+  /** Returns how the proposal ended. It waits for an `apply` that is under way, which may commit. */
   async outcome(tx: Tx, proposalId: string): Promise<Outcome | undefined> {
+    await this.#lock(tx, proposalId);
     const sql = "SELECT * FROM sayso_js_outcomes WHERE proposal_id = $1";
     return (await this.#query<Outcome>(tx, sql, proposalId))[0];
   }
@@ -94,6 +96,7 @@ export class Store<Tx> {
    */
   async addOutcome(tx: Tx, outcome: Outcome): Promise<boolean> {
     const { proposal_id, approval_id, execution_id, fingerprint, status, result } = outcome;
+    await this.#lock(tx, proposal_id);
     const values = [proposal_id, approval_id, execution_id, fingerprint, status, result];
     const sql = `INSERT INTO sayso_js_outcomes (proposal_id, approval_id, execution_id,
                    fingerprint, status, result, resource, report_due)
@@ -150,6 +153,11 @@ export class Store<Tx> {
         committed.status === "rejected" ? { cause: committed.reason } : {},
       );
     }
+  }
+
+  /** Locks the proposal until the transaction ends. SQLite has no FOR UPDATE. */
+  async #lock(tx: Tx, proposalId: string): Promise<void> {
+    await this.#query(tx, "UPDATE sayso_js_proposals SET id = id WHERE id = $1", proposalId);
   }
 
   async #insertProof(tx: Tx, hash: string, keepUntil: number): Promise<boolean> {
