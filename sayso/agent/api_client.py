@@ -20,6 +20,7 @@ from sayso.errors import ConfigError, Invalid
 from sayso.formats import access_token, connections, exact_json, paths, strict_json
 from sayso.formats.documents import (
     JSON_ARGUMENTS,
+    REVISES,
     ApprovalDocument,
     ExecutionDocument,
     OpenProposals,
@@ -89,12 +90,18 @@ class ApiClient:
         With `passes`, a gateway executes at once what needs no approval. Without, it answers 204.
         """
         url = yield from self._proposals_uri(action)
-        _check_arguments(dict(args), (yield from self._action(action)))
+        _check_arguments(dict(args), declared := (yield from self._action(action)))
         joining = prefer or ("join" if key is None else "")
+        if key is None and declared.may_pass and not args.get(REVISES):
+            key = new_secret()  # or else a retry that another call had overtaken would run again
         preferences = (PASS if passes else f"{PASS}=check", RESPOND_ASYNC, joining)
         headers = {} if key is None else _idempotency_header(key)
         headers["Prefer"] = ", ".join(filter(None, preferences))
-        return (yield from self._with_client_token("POST", url, headers, json=dict(args)))
+        answer = yield from self._with_client_token("POST", url, headers, json=dict(args))
+        if answer.code == "not-found":  # if the action is gone, nobody can say what this key did
+            yield from self._read_metadata()
+            yield from self._action(action)
+        return answer
 
     def withdraw(self, action: str, proposal_id: str) -> Exchange[Answer]:
         url = yield from self._proposals_uri(action)

@@ -39,7 +39,7 @@ from sayso.formats.documents import (
     ProposalForAgent,
 )
 from sayso.formats.problems import Problem
-from sayso.formats.states import ApprovalState, ProposalStatus
+from sayso.formats.states import UNSETTLED, ApprovalState, ProposalStatus
 
 MAX_ATTEMPTS = 4
 USUAL_CALL = 40  # seconds for which even a flow with no `wait` follows a call that it started
@@ -69,6 +69,8 @@ _START_OVER = {
     ApprovalState.WITHDRAWN,
     ApprovalState.FAILED,
 }
+
+_HAS_BEGUN = (*UNSETTLED, ProposalStatus.EXECUTED, ProposalStatus.COMPENSATED)
 
 _CANNOT_REVISE = f"This API cannot revise a proposal. Leave out {REVISES}, to make a new one."
 
@@ -357,6 +359,8 @@ def _outcome_if_ended(proposal: ProposalForAgent) -> Outcome | None:
     if proposal.execution:
         outcome = running.outcome_of(proposal.execution)
         return replace(outcome, is_repeat=True, comment=proposal.comment)
+    if proposal.status in _HAS_BEGUN:
+        return running.unconfirmed(f"The proposal is {proposal.status}, but has no execution.")
     if proposal.changes_requested:
         return asking.changes_requested(proposal.comment)
     if proposal.refusal:

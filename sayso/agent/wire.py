@@ -131,12 +131,9 @@ class Wire:
         """Send a request to the API, with a token and a DPoP proof."""
 
         def build(nonce: str | None) -> httpx.Request:
-            sent = httpx.Headers(headers)
+            sent = httpx.Headers(headers, "latin-1")  # in which a web framework has read a cookie
             sent.update(self.authorization_headers(method, url, token, nonce))
-            try:
-                return httpx.Request(method, url, headers=sent, **content)
-            except httpx.InvalidURL as fault:  # an argument or an id is too long for a URL
-                raise AgentError(f"It cannot be sent: {fault}.", reason="invalid-request") from None
+            return httpx.Request(method, url, headers=sent, **content)
 
         return self._send_with_retries(skew.API, build)
 
@@ -164,7 +161,13 @@ class Wire:
         """
         timeouts = httpx.Timeout(timeout, connect=min(timeout, CONNECT_TIMEOUT)).as_dict()
         for attempt in range(1, ATTEMPTS + 1):
-            request = build(self._nonces.get(peer))
+            try:
+                request = build(self._nonces.get(peer))
+            except (
+                httpx.InvalidURL,
+                UnicodeEncodeError,
+            ) as fault:  # such as a URL that is too long
+                raise AgentError(f"It cannot be sent: {fault}.", reason="invalid-request") from None
             request.extensions["timeout"] = timeouts
             request.headers["Accept-Encoding"] = "identity"
             reply = yield request

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from functools import partial
 
 import pytest
 from starlette.responses import RedirectResponse
@@ -10,9 +11,11 @@ from starlette.responses import RedirectResponse
 from sayso.agent import asking, pings
 from sayso.agent.agent import internals_of
 from sayso.formats.documents import ProposalForAgent
+from tests.gateway.several import Several
+from tests.gateway.test_pass_when import NOTE, PROPOSALS, upstreams
 from tests.support import ROOT, chains, typescript
 from tests.support.adopter import adopt
-from tests.support.interceptors import losing_replies, pausing
+from tests.support.interceptors import losing_replies, overtaken_by, pausing
 from tests.support.typescript import PACKAGE, output_of
 from tests.support.wire import order_of
 
@@ -157,6 +160,17 @@ def test_a_redirect_is_not_followed(world, ts, site, path):
 
     with world.intercepting(site, path, redirect):
         assert buy(ts)["detail"].endswith(f"{path} answered 307.")
+
+
+def test_a_passed_call_with_no_key_runs_once_though_another_overtakes_it(world, ts, tmp_path):
+    other = partial(world.agent().run, "files_write", NOTE | {"content": "bye"}, key=None)
+    with Several(world, tmp_path) as several:
+        several.start(upstreams(several))
+
+        with world.intercepting("api", PROPOSALS, overtaken_by(other)):
+            assert ts("run", "files_write", NOTE, {"key": None})["status"] == "done"
+
+        assert len(several.servers["files"].calls) == 2
 
 
 def test_a_wrong_clock_is_named(ts):

@@ -12,7 +12,7 @@ from sayso.agent import AgentError
 from sayso.gateway.pass_when import PassWhen
 from tests.gateway.several import TEXT, tool
 from tests.support.hosts import text_of
-from tests.support.interceptors import losing_replies
+from tests.support.interceptors import losing_replies, overtaken_by
 from tests.support.threads import at_once
 from tests.support.wire import Purchase, order_of
 
@@ -191,3 +191,24 @@ def test_an_ordinary_guard_has_no_such_door(world):
 
         assert world.agent().run("purchase", order_of(), key="k").approval_uri
     assert world.nothing_was_bought()
+
+
+def test_the_retry_of_a_call_with_no_key_does_not_run_again_after_another_call(several, world):
+    several.start(upstreams(several))
+    other = partial(world.agent().run, "files_write", NOTE | {"content": "bye"}, key=None)
+
+    with world.intercepting("api", PROPOSALS, overtaken_by(other)):
+        assert world.agent().run("files_write", NOTE, key=None).status == "done"
+
+    assert len(several.servers["files"].calls) == 2
+
+
+def test_a_key_that_ran_is_not_called_refused_once_its_tool_is_gone(several, world):
+    several.start(upstreams(several))
+    agent = world.agent()
+    assert agent.run("files_write", NOTE, key="k").status == "done"
+
+    several.start({"files": several.table("files", tool("other"), approve=["other"])})
+
+    with pytest.raises(AgentError, match="The API has no 'files_write'"):
+        agent.run("files_write", NOTE, key="k")

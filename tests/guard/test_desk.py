@@ -230,3 +230,12 @@ def test_each_risk_class_has_its_limit_of_calls_in_a_session(world, tool, args, 
     )
 
     assert (use("last"), use("one more")) == (None, "session-limit-reached")
+
+
+def test_a_visitors_cookies_reach_the_api_as_its_web_framework_read_them(world):
+    cookie = f"name=José; {world.cookie_of('diego')['Cookie']}"
+
+    assert world.chatbot().for_session({"Cookie": cookie}).call("order_status", ORDER)
+    assert refusal(world.agent().for_session({"Cookie": "a=☃"}).call, "opening_hours") == (
+        "invalid-request"
+    )

@@ -10,6 +10,21 @@ async def unreachable(app, scope, receive, send):
     await Response(status_code=502)(scope, receive, send)
 
 
+def overtaken_by(other_call):
+    """Serve the first request, make another call, and only then lose the first one's reply."""
+    others = [other_call]
+
+    async def intercept(app, scope, receive, send):
+        if not others:
+            return await app(scope, receive, send)
+        call = others.pop()
+        await app(scope, receive, lambda _: asyncio.sleep(0))
+        await asyncio.to_thread(call)
+        return await unreachable(app, scope, receive, send)
+
+    return intercept
+
+
 def losing_replies(count=1):
     """Return an interceptor that lets `count` requests take effect, and answers them with 502."""
     remaining = [count]

@@ -7,6 +7,7 @@ import {
   Approval,
   Metadata,
   type Proposal,
+  REVISES,
   Token,
   type ToolDeclaration,
 } from "./documents.js";
@@ -97,12 +98,17 @@ export class ApiClient {
   /** Proposes an action, or gets the proposal that already has this key. */
   async propose(action: string, args: JsonObject, options: ProposeOptions): Promise<Answer> {
     const { key, joinsDenied, passes } = options;
-    const { proposals_uri: url, relayed } = await this.action(action);
+    const { proposals_uri: url, relayed, may_pass } = await this.action(action);
     checkArguments(args, relayed);
     const preferences = [passes ? "pass" : "pass=check", "respond-async"];
     if (joinsDenied || key === null) preferences.push(joinsDenied ? "join=denied" : "join");
-    const headers = { ...(key !== null && keyHeader(key)), Prefer: preferences.join(", ") };
-    return this.#withClientToken({ method: "POST", url, headers, json: args });
+    // With no key at all, a retry that another call had overtaken would pass again.
+    const sent = key ?? (may_pass && !args[REVISES] ? randomUUID() : null);
+    const headers = { ...(sent !== null && keyHeader(sent)), Prefer: preferences.join(", ") };
+    const answer = await this.#withClientToken({ method: "POST", url, headers, json: args });
+    // If the action is gone, nobody can say what this key did.
+    if (answer.code === "not-found") await this.#readMetadata().then(() => this.action(action));
+    return answer;
   }
 
   async read(action: string, proposalId: string): Promise<Answer> {

@@ -337,6 +337,9 @@ function isRefusedFor(reasons: string[], { problem, reason = "" }: Standing): bo
 function standingIfEnded(proposal: Proposal): Standing | undefined {
   const { execution, status, comment, refusal } = proposal;
   if (execution) return { ...running.standingOf(execution), isRepeat: true, comment };
+  if (["executing", "unconfirmed", "executed", "compensated"].includes(status)) {
+    return running.unconfirmed(`The proposal is ${status}, but has no execution.`);
+  }
   if (proposal.changes_requested) return asking.changesRequested(comment);
   if (refusal) return { status: "refused", detail: refusal, reason: "policy" };
   if (!isOpen(proposal)) {
