@@ -93,7 +93,8 @@ class ApiClient:
         _check_arguments(dict(args), declared := (yield from self._action(action)))
         joining = prefer or ("join" if key is None else "")
         if key is None and declared.may_pass and not args.get(REVISES):
-            key = new_secret()  # or else a retry that another call had overtaken would run again
+            # With this key, a retry finds its first attempt even after another call has run.
+            key, joining = new_secret(), f"{joining}; retry"
         preferences = (PASS if passes else f"{PASS}=check", RESPOND_ASYNC, joining)
         headers = {} if key is None else _idempotency_header(key)
         headers["Prefer"] = ", ".join(filter(None, preferences))

@@ -212,3 +212,13 @@ def test_a_key_that_ran_is_not_called_refused_once_its_tool_is_gone(several, wor
 
     with pytest.raises(AgentError, match="The API has no 'files_write'"):
         agent.run("files_write", NOTE, key="k")
+
+
+def test_an_agent_that_remembers_a_removed_pass_when_still_joins(several, world):
+    several.start(upstreams(several))
+    (agent := world.agent()).offers()
+    several.start({"files": several.table("files", WRITE, approve=["write"])})
+
+    first, repeat = (agent.run("files_write", NOTE, key=None) for _ in range(2))
+
+    assert (repeat.proposal_id, world.prompts()) == (first.proposal_id, 1)

@@ -34,9 +34,9 @@ def lock_proposal_to_join(
     if join is None or join["join"].lower() not in ("", "denied"):
         return None
     only_rejected = bool(join["join"])
-    # A call that may pass runs at once, so it has a key for its own retries even when it joins.
-    may_pass = given.action.relay and given.action.relay.may_pass
-    if has_key and not (only_rejected or may_pass):
+    if has_key and not (
+        only_rejected or "retry" in join
+    ):  # such a key only marks one call's retries
         return None
     proposal = _lock_earlier(tx, given, only_rejected=only_rejected, after=join.get("after"))
     if proposal := proposal or _lock_turned_down(tx, given):

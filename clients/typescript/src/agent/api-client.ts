@@ -101,9 +101,10 @@ export class ApiClient {
     const { proposals_uri: url, relayed, may_pass } = await this.action(action);
     checkArguments(args, relayed);
     const preferences = [passes ? "pass" : "pass=check", "respond-async"];
-    if (joinsDenied || key === null) preferences.push(joinsDenied ? "join=denied" : "join");
-    // With no key at all, a retry that another call had overtaken would pass again.
+    // With a random key, a retry finds its first attempt even after another call has run.
     const sent = key ?? (may_pass && !args[REVISES] ? randomUUID() : null);
+    if (joinsDenied) preferences.push("join=denied");
+    else if (key === null) preferences.push(sent === null ? "join" : "join; retry");
     const headers = { ...(sent !== null && keyHeader(sent)), Prefer: preferences.join(", ") };
     const answer = await this.#withClientToken({ method: "POST", url, headers, json: args });
     // If the action is gone, nobody can say what this key did.
