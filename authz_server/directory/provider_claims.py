@@ -6,6 +6,7 @@ from itertools import islice
 
 from authz_server.integrations import Provider
 from sayso.formats.strict_json import Object
+from sayso.ids import folded
 
 MAX_SUBJECT = 255  # OpenID Connect Core §2
 MAX_NAME = 200
@@ -46,11 +47,22 @@ class ProviderClaims:
 
 
 def merged(id_token: Object, userinfo: Object | None) -> Object:
-    """Return both sets of claims. The ID token's win, and no address gets another's mark."""
-    claims = (userinfo or {}) | id_token
-    if userinfo and userinfo.get("email", claims.get("email")) != claims.get("email"):
-        return {name: it for name, it in claims.items() if name in id_token or name not in _MARKS}
-    return claims
+    """Return both sets of claims, of which the ID token's win.
+
+    A set's verified mark counts only if that set has the address which wins.
+    """
+    sources = [userinfo or {}, id_token]
+    winner = _address(sources[0] | sources[1])
+    return {
+        name: value
+        for each in sources
+        for name, value in each.items()
+        if name not in _MARKS or _address(each) == winner
+    }
+
+
+def _address(claims: Object) -> str:
+    return folded(_text(claims, "email") or "")
 
 
 def read(provider: Provider, claims: Object, userinfo_fault: str | None) -> ProviderClaims:

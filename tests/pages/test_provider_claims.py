@@ -237,10 +237,14 @@ def test_userinfo_vouches_only_for_the_address_that_it_gives(world, corp):
     corp.configure(link_claim="email")
     link(corp, "carla", "carla@corp.example")
 
-    for address, is_carla in (("eve@corp.example", False), ("carla@corp.example", True)):
+    for address, is_carla in (("eve@corp.example", False), ("Carla@corp.example", True)):
         corp.answers["userinfo"] = {"email": address, "email_verified": True}
         page = corp.sign_in(sub=address, email="carla@corp.example")
         assert ("Carla Ruiz" in page.text) == is_carla
+
+    corp.answers["userinfo"] = {"email": "pat@corp.example", "email_verified": False}
+    corp.sign_in(email_verified=True)
+    assert person(corp).email is None
 
 
 @pytest.mark.both_databases
