@@ -26,6 +26,8 @@ SEND_TIMEOUT = 30
 # About what the objects of one request take. It counts as held while the request is arriving.
 _REQUEST_OVERHEAD = 24 * 1024
 
+_NO_UPGRADE = b"Only HTTP/1.1 is served. Send the request with no Upgrade header.\n"
+
 
 class _Stage(Enum):
     """What a connection is waiting to receive."""
@@ -33,6 +35,10 @@ class _Stage(Enum):
     NOTHING = auto()  # an app is at work, or uvicorn's timer for idle connections is running
     HEAD = auto()
     BODY = auto()
+
+
+def _has_body(headers: dict[bytes, bytes]) -> bool:
+    return b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0"
 
 
 class _RefusedError(Exception):
@@ -156,6 +162,10 @@ class BoundedConnection(HttpToolsProtocol):
         super().on_header(name, value)
 
     def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade() and _has_body(dict(self.headers)):
+            # The parser would take the body for another protocol, and the app would get none.
+            self._refuse("400 Bad Request", "text/plain", _NO_UPGRADE)
+            raise _RefusedError
         super().on_headers_complete()
         self._head_bytes = 0
         self._enter(_Stage.BODY)
@@ -223,15 +233,18 @@ class BoundedConnection(HttpToolsProtocol):
                 timer.cancel()
 
     def _refuse_head(self) -> None:
+        too_large = head_too_large(dict(self.headers or ()))
+        self._refuse("431 Request Header Fields Too Large", *too_large)
+
+    def _refuse(self, status: str, media_type: str, body: bytes) -> None:
         if self._is_refused or self.transport.is_closing():
             return
         self._is_refused = True
         if self.cycle and not self.cycle.response_complete:  # another answer is due first
             self.abort()
             return
-        media_type, body = head_too_large(dict(self.headers or ()))
         head = (
-            "HTTP/1.1 431 Request Header Fields Too Large\r\nConnection: close\r\n"
+            f"HTTP/1.1 {status}\r\nConnection: close\r\n"
             f"Content-Type: {media_type}; charset=utf-8\r\nContent-Length: {len(body)}\r\n\r\n"
         )
         self.transport.write(head.encode() + body)

@@ -117,6 +117,14 @@ def test_a_head_that_is_too_large_is_refused_unfinished(connect, head):
     assert answer.startswith(b"HTTP/1.1 431") and answer.endswith(b"too large.\n")
 
 
+def test_a_post_that_offers_an_upgrade_is_told_why_it_is_refused(site, connect):
+    offer = b"Connection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: 3\r\n\r\na=b"
+
+    answer = all_from(connect(b"POST / HTTP/1.1\r\n" + offer))
+
+    assert answer.startswith(b"HTTP/1.1 400") and b"no Upgrade header" in answer and not site[1]
+
+
 def test_a_browser_with_too_many_cookies_gets_a_page_in_its_language(site):
     headers = {"Accept": "text/html", "Accept-Language": "es", "Cookie": "a=" + "x" * 70_000}
 
