@@ -4,6 +4,7 @@ import threading
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
@@ -51,6 +52,12 @@ def test_it_mounts_in_another_app_and_is_set_up_from_the_environment(world, monk
     assert len(runs) == 1 and "never shown" not in repr(runs)
 
 
+def roll_back_write_and_commit(db):
+    db.rollback()
+    write_order(db, SimpleNamespace(id="ex-again", proposal_id="pr-again"))
+    db.commit()
+
+
 INTERNAL_ERROR = (500, "internal-error")
 MISHAPS = {
     "refuses": (refuse, (422, "action-refused")),
@@ -58,6 +65,8 @@ MISHAPS = {
     "commits": (lambda db: db.commit(), INTERNAL_ERROR),
     "commits beneath": (lambda db: db.connection().commit(), INTERNAL_ERROR),
     "rolls back": (lambda db: db.rollback(), INTERNAL_ERROR),
+    "rolls back in SQL": (lambda db: db.execute(text("ROLLBACK")), INTERNAL_ERROR),
+    "starts again": (roll_back_write_and_commit, INTERNAL_ERROR),
     "finds no row": (lambda db: db.execute(text("SELECT 1 WHERE 1 = 0")).one(), (404, "not-found")),
     "misuses its session": (lambda db: db.execute("not a statement"), INTERNAL_ERROR),
     "breaks a constraint": (
@@ -237,3 +246,23 @@ def test_what_was_defaulted_or_converted_is_the_same_on_the_page_and_in_the_run(
 
     assert pay().result == {"amount": "100", "account": "the usual one", "payee": "ACME"}
     assert all(each in page for each in ("100 MXN", "the usual one", "ACME"))
+
+
+def test_describe_may_change_the_dict_that_it_is_handed(world, agent):
+    def with_shipping(db, args, caller):
+        args["lines"].append({"sku": "SHIPPING"})
+        return Draft(title="Buy", summary={"total": Money.parse("5.00 MXN")}, terms=args)
+
+    guard = Guard(**world.guard_settings, sessions=sessionmaker(world.engines["api"]), worker=False)
+    hooks = SimpleNamespace(describe=with_shipping, apply=write_order)
+    guard.action("purchase", Anything.model_json_schema())(lambda: hooks)
+    world.restart_api(guard)
+
+    assert ok(execute(agent)[1], 201)["status"] == "executed"
+
+
+def test_sessions_with_no_default_engine_are_refused_with_the_remedy(world):
+    guard = adopt(world, settings={"sessions": sessionmaker()})
+
+    with pytest.raises(ConfigError, match="as `bind`"):
+        world.run(guard.migrate())

@@ -70,7 +70,7 @@ class BySchema:
 
     def read(self, values: Object, *, from_text: bool = False) -> Object:
         _validate(self._validator, values)
-        return values
+        return deepcopy(values)  # a hook may change what it is handed
 
 
 class ByUpstreamSchema:

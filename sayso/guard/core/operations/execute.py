@@ -215,6 +215,8 @@ def _spend_and_apply(attempt: Attempt, comment: str | None, tx: Transaction) -> 
     if action.limits:
         limits.spend(tx, proposal.id)
     result = tx.hooks.call(action.hooks.apply, execution.as_run(proposal), timeout=action.timeout)
+    if not executions.find(tx, id=execution.id):  # SQL can roll back without the store's knowing
+        raise RuntimeError("apply has rolled back the guard's transaction. Raise Refuse instead.")
     if not action.optional_hook("send"):
         return executions.record_outcome(tx, proposal, execution, ProposalStatus.EXECUTED, result)
     executions.add_effect_to_outbox(tx, action.name, execution, request.http.id)

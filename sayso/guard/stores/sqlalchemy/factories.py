@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from sqlalchemy import Engine
+from sqlalchemy.exc import UnboundExecutionError
 from sqlalchemy.orm import Session
 
 from sayso.errors import ConfigError
@@ -47,6 +49,17 @@ def check_makes_new_sessions(sessions: Callable[[], Any]) -> None:
         raise _refusal(f"returns a value of type {type(made).__name__}")
     if made is sessions():
         raise _refusal("returns the same one again")
+
+
+def engine_of(sessions: Callable[[], Any]) -> Engine:
+    try:
+        engine: Engine = sessions().get_bind().engine
+    except UnboundExecutionError:
+        raise ConfigError(
+            "The guard needs to know in which database to keep its tables. Give the sessionmaker "
+            "that engine as `bind`, beside any `binds`."
+        ) from None
+    return engine
 
 
 def _refusal(fault: str, advice: str = _FACTORY) -> ConfigError:

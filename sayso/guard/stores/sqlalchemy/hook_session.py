@@ -28,7 +28,9 @@ class SqlAlchemyHookSession:
         transaction = self._db.get_transaction()
         allow_idling_for_hook(self._db, timeout)
         if not self._is_listening:
-            event.listen(self._db, "commit", self._forbid_commit)
+            self._watch(self._db)
+            # A hook that rolls back is given another connection, on which it could commit.
+            event.listen(self._session, "after_begin", lambda _, __, db: self._watch(db))
         self._is_in_hook = self._is_listening = True
         try:
             with self._stopwatch.timing_hook(timeout):
@@ -61,6 +63,10 @@ class SqlAlchemyHookSession:
         if inspect.iscoroutinefunction(hook):
             return await_(hook(self._async_session, *arguments))
         return call_plain(hook, self._session, *arguments)
+
+    def _watch(self, db: Connection) -> None:
+        if not event.contains(db, "commit", self._forbid_commit):
+            event.listen(db, "commit", self._forbid_commit)
 
     def _forbid_commit(self, db: Connection) -> None:
         if self._is_in_hook:

@@ -114,7 +114,7 @@ class SqlAlchemyStore(ScheduledStore):
     async def _prepare(self) -> None:
         self._check_sessions()
         with self.hook_context():
-            engine = self._sessions().get_bind().engine
+            engine = factories.engine_of(self._sessions)
         if self._has_parents_pool:  # two processes on one connection would share a transaction
             engine.dispose(close=False)
             self._has_parents_pool = False
