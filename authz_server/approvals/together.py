@@ -76,8 +76,9 @@ def own_audit_context(tx: Transaction) -> Iterator[None]:
 def _lock(tx: Transaction, person: Person, ids: Collection[str]) -> list[Approval]:
     """Lock those that are in the person's tenant, and return them, the soonest due first.
 
-    A reset, an ask and another batch also lock in the order of the ids, so none can deadlock. A
-    local type's ask may lock two in another order. If they meet, PostgreSQL rolls one back: a 503.
+    A reset, an ask and another batch also lock in the order of the ids, so none can deadlock. The
+    exception is a local type's ask, which may lock two approvals in another order. PostgreSQL then
+    rolls one transaction back, and its request gets a 503 that may be retried.
     """
     named = select(approvals).where(approvals.c.id.in_(ids), approvals.c.tenant == person.tenant)
     rows = tx.db.execute(named.order_by(approvals.c.id).with_for_update()).all()

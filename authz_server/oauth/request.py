@@ -37,7 +37,7 @@ class OAuthRequest:
     """A request whose signature or secret is right. Its first transaction checks for replays."""
 
     server: Server
-    config: Config  # which authenticated the caller. After a reload, `tx.config` is newer.
+    config: Config  # the one that authenticated the caller; after a reload, `tx.config` is newer
     http: Request
     form_request: FormRequest
     caller: Caller

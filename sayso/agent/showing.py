@@ -69,9 +69,8 @@ def _members_of_record(value: Any, where: str) -> Object:
     about: Object = {_CLASS: kind.__name__}
     if isinstance(value, BaseModel):
         declared, extra = kind.model_fields, value.model_extra or {}
-        if (
-            twice := extra.keys() & declared.keys()
-        ):  # a field that has an alias leaves its name free
+        # A field that has an alias leaves its own name free for an extra, which would cover it.
+        if twice := extra.keys() & declared.keys():
             raise Invalid(f"{where} cannot have an extra field named {min(twice)!r}.")
         fields = {name: getattr(value, name) for name in declared} | extra
         hidden = [name for name, field in declared.items() if not field.repr]
@@ -79,7 +78,8 @@ def _members_of_record(value: Any, where: str) -> Object:
         # Code that patches a record treats a field that was set to None unlike one left alone.
         if not_set := [name for name in declared if name not in value.model_fields_set]:
             about[_NOT_SET] = not_set
-    elif dataclasses.is_dataclass(kind) and kind.__new__ is object.__new__:  # and so not a list too
+    # A dataclass that inherits from a built-in type, such as `list`, holds more than its fields.
+    elif dataclasses.is_dataclass(kind) and kind.__new__ is object.__new__:
         fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
         hidden = [each.name for each in dataclasses.fields(value) if not each.repr]
         hidden += _undeclared(value, fields)

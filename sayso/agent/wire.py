@@ -163,10 +163,7 @@ class Wire:
         for attempt in range(1, ATTEMPTS + 1):
             try:
                 request = build(self._nonces.get(peer))
-            except (
-                httpx.InvalidURL,
-                UnicodeEncodeError,
-            ) as fault:  # such as a URL that is too long
+            except (httpx.InvalidURL, UnicodeEncodeError) as fault:
                 raise AgentError(f"It cannot be sent: {fault}.", reason="invalid-request") from None
             request.extensions["timeout"] = timeouts
             request.headers["Accept-Encoding"] = "identity"

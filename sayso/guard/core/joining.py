@@ -34,9 +34,8 @@ def lock_proposal_to_join(
     if join is None or join["join"].lower() not in ("", "denied"):
         return None
     only_rejected = bool(join["join"])
-    if has_key and not (
-        only_rejected or "retry" in join
-    ):  # such a key only marks one call's retries
+    # With `retry`, the key is a random one, which only marks the retries of one call.
+    if has_key and not (only_rejected or "retry" in join):
         return None
     proposal = _lock_earlier(tx, given, only_rejected=only_rejected, after=join.get("after"))
     if proposal := proposal or _lock_turned_down(tx, given):

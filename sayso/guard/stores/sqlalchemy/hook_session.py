@@ -22,16 +22,17 @@ class SqlAlchemyHookSession:
         self._session, self._stopwatch = session, stopwatch
         self._async_session = async_session  # for `async def` hooks, if the sessions are async
         self._db = session.connection()
-        self._is_in_hook = self._is_listening = False
+        self._is_in_hook = False
+        self._watched: list[Connection] = []
 
     def call(self, hook: Callable[..., Any], *arguments: Any, timeout: float) -> Any:
         transaction = self._db.get_transaction()
         allow_idling_for_hook(self._db, timeout)
-        if not self._is_listening:
+        if not self._watched:
             self._watch(self._db)
             # A hook that rolls back is given another connection, on which it could commit.
             event.listen(self._session, "after_begin", lambda _, __, db: self._watch(db))
-        self._is_in_hook = self._is_listening = True
+        self._is_in_hook = True
         try:
             with self._stopwatch.timing_hook(timeout):
                 result = self._call(hook, arguments)
@@ -65,7 +66,8 @@ class SqlAlchemyHookSession:
         return call_plain(hook, self._session, *arguments)
 
     def _watch(self, db: Connection) -> None:
-        if not event.contains(db, "commit", self._forbid_commit):
+        if db not in self._watched:
+            self._watched.append(db)
             event.listen(db, "commit", self._forbid_commit)
 
     def _forbid_commit(self, db: Connection) -> None:
