@@ -104,6 +104,9 @@ def reopened(database, database_url, tmp_path, monkeypatch):
             public = json.loads((kept / "urls.json").read_text())
             stage.sites["server"].url = public["SAYSO_ISSUER"]
             stage.sites["api"].url = public["SAYSO_RESOURCE"]
+            # Today's ports of the other two sites could be the same as a kept one.
+            stage.sites["supplier"].url = "http://localhost:1"
+            stage.sites["spare"].url = "http://localhost:2"
             if "push" in settings:
                 [stage.sites["spare"].url] = settings["push"]["private_origins"]
             forward_ports(monkeypatch, stage.sites.values())
