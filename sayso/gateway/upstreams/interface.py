@@ -1,6 +1,6 @@
 """What the gateway needs of an upstream. An MCP server and an HTTP API both give it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -75,3 +75,8 @@ class Upstream(Protocol):
         """
 
     async def close(self) -> None: ...
+
+
+def encoded_headers(headers: Mapping[str, str]) -> dict[bytes, bytes]:
+    """Return the operator's headers as they are sent. A value from a CRLF file ends in a CR."""
+    return {name.encode(): value.strip().encode() for name, value in headers.items()}

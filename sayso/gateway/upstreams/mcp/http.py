@@ -10,6 +10,7 @@ import mcp_types as types
 from mcp.client.streamable_http import streamable_http_client
 
 from sayso.formats import mcp_messages
+from sayso.gateway.upstreams.interface import encoded_headers
 from sayso.gateway.upstreams.mcp import messages
 from sayso.oauth_client import client_options, why_no_answer
 
@@ -27,10 +28,9 @@ class _Unauthorized(_BadResponse):
 
 @asynccontextmanager
 async def transport(url: str, headers: dict[str, str]) -> AsyncIterator[Any]:
-    given = {name.encode(): value.strip().encode() for name, value in headers.items()}
     async with (
         _Client(
-            headers=given | {b"Accept-Encoding": b"identity"},
+            headers=encoded_headers(headers) | {b"Accept-Encoding": b"identity"},
             timeout=httpx2.Timeout(None, connect=CONNECT_WITHIN),
             trust_env=client_options(url)["trust_env"],
             event_hooks={"response": [_check]},

@@ -12,6 +12,7 @@ import httpx
 from sayso.errors import Invalid
 from sayso.formats import exact_json
 from sayso.formats.strict_json import Object
+from sayso.gateway.upstreams.interface import encoded_headers
 from sayso.gateway.upstreams.openapi import paths, reserved
 from sayso.gateway.upstreams.openapi.encoding import as_pairs, as_text
 from sayso.gateway.upstreams.openapi.endpoint import BODY, Body, Encoding, Endpoint, Parameter
@@ -33,7 +34,7 @@ def build(
         raise Refuse(f"The URL would be longer than {MAX_URL} characters.")
     headers = httpx.Headers(_DEFAULT_HEADERS, encoding="utf-8")
     headers.update(_headers(endpoint, arguments))
-    headers.update([(name.encode(), value.strip().encode()) for name, value in our_headers.items()])
+    headers.update(encoded_headers(our_headers))
     headers["Accept-Encoding"] = "identity"  # a small compressed answer could fill our memory
     content: Object = {}
     if endpoint.body and BODY in arguments:
